@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.24)
+project(gramfit LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m cmeel cmake
+                OUTPUT_VARIABLE cmeel_prefix OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(Eigen3 CONFIG REQUIRED HINTS "${cmeel_prefix}")
+
+# One whole module per instruction set: linked together, they would share Eigen's and the standard
+# library's routines, and wide instructions could be reached on a processor without them.
+set(default_sets baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(default_sets avx512 avx2 baseline)
+endif()
+set(GRAMFIT_SETS "${default_sets}" CACHE STRING "Instruction sets to build")
+set(GRAMFIT_FLAGS "" CACHE STRING "More flags for compiler and linker, such as -fsanitize=address")
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/gramfit/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP core)
+set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings COMPILE_OPTIONS -O1)
+
+foreach(set IN LISTS GRAMFIT_SETS)
+  set(module _core_${set})
+  pybind11_add_module(${module} NO_EXTRAS ${core_sources} ${binding_sources})
+  set_target_properties(${module} PROPERTIES UNITY_BUILD_MODE GROUP)
+  target_include_directories(${module} PRIVATE cpp)
+  target_compile_definitions(${module} PRIVATE GRAMFIT_MODULE=${module})
+  # Double-double needs every rounding to happen where it is written.
+  target_compile_options(${module} PRIVATE ${flags_${set}} -ffp-contract=off -fno-math-errno
+                         -fno-trapping-math -Wall -Wno-psabi ${GRAMFIT_FLAGS})
+  target_link_options(${module} PRIVATE ${GRAMFIT_FLAGS}
+                      "$<$<PLATFORM_ID:Linux>:LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/bindings/exports.map>")
+  target_link_libraries(${module} PRIVATE Eigen3::Eigen Threads::Threads)
+  install(TARGETS ${module} DESTINATION gramfit)
+endforeach()
+
+Python_add_library(_cpu MODULE WITH_SOABI cpp/probe/cpu.cpp)
+list(JOIN GRAMFIT_SETS " " built_sets)
+target_compile_definitions(_cpu PRIVATE "GRAMFIT_SETS=\"${built_sets}\"")
+install(TARGETS _cpu DESTINATION gramfit)

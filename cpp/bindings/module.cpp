@@ -1,0 +1,34 @@
+#include "bindings/bindings.h"
+#include "gramfit/iterate/run.h"
+
+namespace gramfit::bindings {
+namespace {
+
+/// The core says where; Python, which knows the names, words the message.
+void translate(std::exception_ptr failure) {  // NOLINT(performance-*): pybind11's signature
+  const auto raise = [](const char* name, const py::tuple& details) {
+    py::set_error(py::module_::import("gramfit._errors").attr(name), details);
+  };
+  try {
+    std::rethrow_exception(failure);
+  } catch (const BadValue& bad) {
+    raise("BadValue", py::make_tuple(bad.row, bad.column, bad.value));
+  } catch (const Divergence& divergence) {
+    raise("DivergenceError", py::make_tuple(divergence.step, divergence.stable_rate));
+  }
+}
+
+void bind_all(py::module_& module) {
+  py::register_local_exception_translator(translate);
+  bind_table(module);
+  bind_exact(module);
+  bind_iterative(module);
+  bind_state(module);
+}
+
+}  // namespace
+}  // namespace gramfit::bindings
+
+// One more level, so that the name is expanded before pybind11 pastes it.
+#define GRAMFIT_DEFINE(name) PYBIND11_MODULE(name, module)
+GRAMFIT_DEFINE(GRAMFIT_MODULE) { gramfit::bindings::bind_all(module); }

@@ -1,0 +1,51 @@
+#include "gramfit/base/parallel.h"
+
+#include <algorithm>
+#include <exception>
+#include <mutex>
+#include <vector>
+
+namespace gramfit {
+
+Workers Workers::for_cycles(double cycles) const {
+  constexpr double kCyclesPerThread = 2.5e5;  // about twice the cost of starting and joining one
+  const double useful = std::clamp(cycles / kCyclesPerThread, 1.0, static_cast<double>(threads));
+  return {.threads = static_cast<Index>(useful), .interrupt = interrupt};
+}
+
+void share(const Workers& workers, Index count, const std::function<void(Tasks&)>& worker) {
+  Tasks::Queue queue{.count = count};
+  std::exception_ptr failure;
+  std::mutex failure_mutex;
+  const auto guarded = [&](auto action) {
+    try {
+      action();
+    } catch (...) {
+      queue.stopped = true;
+      const std::scoped_lock lock(failure_mutex);
+      if (!failure) failure = std::current_exception();
+    }
+  };
+  const auto work = [&](const Workers* caller) {
+    Tasks tasks(queue, caller);
+    worker(tasks);
+  };
+
+  std::vector<std::thread> helpers;
+  guarded([&] {
+    for (Index k = 1; k < std::min(workers.threads, count); ++k) {
+      helpers.emplace_back([&] { guarded([&] { work(nullptr); }); });
+    }
+    work(&workers);
+  });
+  for (std::thread& helper : helpers) helper.join();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void for_each_task(const Workers& workers, Index count, const std::function<void(Index)>& body) {
+  share(workers, count, [&](Tasks& tasks) {
+    while (tasks.next()) body(tasks.index());
+  });
+}
+
+}  // namespace gramfit

@@ -1,0 +1,60 @@
+// The inner loop: all dot products between the columns of one tile.
+//
+// Columns are taken four at a time. Each group meets itself as a triangle, and then the later
+// columns a few at a time, as many as leave every running sum in a register. Nothing is computed
+// twice and no lane is wasted, at any width. The group stays in the first cache while the others
+// stream past, and each step of the loop prefetches a little of the next tile's input.
+//
+// A tile's sums are short, so they round little. They are added to double-double totals.
+#pragma once
+
+#include "gramfit/tiles/tile.h"
+
+namespace gramfit {
+
+/// Sums of products over rows, and what is needed to say how far to trust them.
+struct Products {
+  Matrix<Dd> sums;     ///< the kernel fills the upper triangle
+  VectorXd lumpiness;  ///< per column, Σ over tiles of (the tile's sum of squares)²
+  Index live = 0;
+  double log_roots = 0;
+
+  /// Adds the row counts of a tile or of other products.
+  void count(const auto& part) {
+    live += part.live;
+    log_roots += part.log_roots;
+  }
+
+  explicit Products(Index columns)
+      : sums(Matrix<Dd>::Zero(columns, columns)), lumpiness(VectorXd::Zero(columns)) {}
+};
+
+/// Columns first, first + 1, …, end − 1.
+struct Panel {
+  Index first;
+  Index end;
+};
+
+/// A tile with what the double-double kernel must know of it beforehand.
+template <class Scalar>
+class Kernel {
+ public:
+  /// Panels must start at multiples of this.
+  static constexpr Index kGroup = 4;
+
+  Kernel(Index capacity, Index columns) : tile(capacity, columns) {}
+
+  /// To be called whenever the tile has been filled.
+  void prepare();
+
+  /// Adds the products of the `left` columns with the `right` ones, on and above the diagonal.
+  void add_products(Panel left, Panel right, Products& total) const;
+
+  Tile<Scalar> tile;
+
+ private:
+  VectorXd norms_;
+  bool has_low_ = false;
+};
+
+}  // namespace gramfit

@@ -1,0 +1,266 @@
+#include "gramfit/table/field.h"
+
+#include <Eigen/Core>
+#include <array>
+#include <limits>
+
+namespace gramfit {
+namespace {
+
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+/// Types with more digits than a double.
+template <class T>
+constexpr bool kIsLong = std::numeric_limits<T>::digits > std::numeric_limits<double>::digits;
+
+template <class T>
+Dd exactly(const std::byte* at) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return *at != std::byte{0} ? 1.0 : 0.0;
+  } else if constexpr (!kIsLong<T>) {
+    return static_cast<double>(load<T>(at));
+  } else if constexpr (std::is_integral_v<T>) {
+    // Each half becomes a double by taking the place of a significand, which any vector unit can.
+    constexpr std::uint64_t kBias = std::is_signed_v<T> ? 1ULL << 63U : 0;
+    const std::uint64_t bits = load<std::uint64_t>(at) ^ kBias;
+    const auto top = std::bit_cast<double>((bits >> 32U) | std::bit_cast<std::uint64_t>(0x1p84));
+    const auto bottom =
+        std::bit_cast<double>((bits & 0xffffffffU) | std::bit_cast<std::uint64_t>(0x1p52));
+    return Dd::ordered_sum(top - (0x1p84 + static_cast<double>(kBias)), bottom - 0x1p52);
+  } else {
+    const T value = load<T>(at);
+    const auto high = static_cast<double>(value);
+    return {high, std::isfinite(high) ? static_cast<double>(value - high) : 0.0};
+  }
+}
+
+/// Calls action(T{}) with the C++ type of a field's items.
+template <class Action>
+void with_type(const Field& field, Action action) {
+  const auto by_size = [&](auto... types) {
+    (void)((sizeof types == field.item_size && (action(types), true)) || ...);
+  };
+  switch (field.kind) {
+    case Field::Kind::kFloat:
+      return by_size(double{}, float{}, Eigen::half{}, 0.0L);
+    case Field::Kind::kSigned:
+    case Field::Kind::kTime:
+      return by_size(std::int64_t{}, std::int32_t{}, std::int16_t{}, std::int8_t{});
+    case Field::Kind::kUnsigned:
+      return by_size(std::uint64_t{}, std::uint32_t{}, std::uint16_t{}, std::uint8_t{});
+    case Field::Kind::kBool:
+      return action(bool{});
+  }
+}
+
+/// Fills the first column of `to` with value(0..count). kLong: the values have low parts.
+template <bool kLong, class Value>
+void write_column(Index count, const Destination& to, Value value) {
+  double* __restrict high = to.high;
+  double* __restrict low = to.low;
+  const double scale = *to.scale;
+  const double offset = -*to.offset;
+  if (kLong && low != nullptr) {
+    for (Index i = 0; i < count; ++i) {
+      const Dd x = value(i);
+      high[i] = x.high * scale;
+      low[i] = x.low * scale;
+    }
+    return;
+  }
+  for (Index i = 0; i < count; ++i) {
+    const Dd x = value(i);
+    const double shifted = multiply_add(x.high, scale, offset);
+    high[i] = kLong ? multiply_add(x.low, scale, shifted) : shifted;
+  }
+}
+
+/// Rows per sweep over the columns of a row-major field: few enough to stay in the first cache.
+Index sweep_rows(Index width) { return width <= 4 ? 256 : 16; }
+
+/// Transposes whole vectors of row-major floats, two columns at a time. Returns the rows done.
+template <class T, class Address>
+Index transpose(Address address, Index count, Index width, const Destination to) {
+  const Index whole = count - count % kLanes;
+  const Index sweep = sweep_rows(width);
+  for (Index start = 0; start < whole; start += sweep) {
+    const Index end = std::min(start + sweep, whole);
+    for (Index pair = 0; pair < width; pair += 2) {
+      const Index j = std::min(pair, width - 2);  // an odd width reads one column twice
+      const std::array scale{broadcast(to.scale[j]), broadcast(to.scale[j + 1])};
+      const std::array offset{broadcast(-to.offset[j]), broadcast(-to.offset[j + 1])};
+      double* out = to.high + j * to.stride;
+      for (Index i = start; i < end; i += kLanes) {
+        Vec left;
+        Vec right;
+        load_two_columns<T>([&](Index k) { return address(i + k) + j * sizeof(T); }, left, right);
+        store(out + i, multiply_add(left, scale[0], offset[0]));
+        store(out + to.stride + i, multiply_add(right, scale[1], offset[1]));
+      }
+    }
+  }
+  return whole;
+}
+
+/// Reads native items of any layout; address(i) is the start of the i-th row wanted.
+template <class T, class Address>
+void read_strided(Address address, Index count, Index width, Index column_stride,
+                  const Destination& to) {
+  Index start = 0;
+  if constexpr (std::is_same_v<T, double> || std::is_same_v<T, float>) {
+    if (width > 1 && column_stride == sizeof(T)) start = transpose<T>(address, count, width, to);
+  }
+  const Index sweep = 4 * sweep_rows(width);
+  for (; start < count; start += sweep) {
+    for (Index j = 0; j < width; ++j) {
+      write_column<kIsLong<T>>(std::min(sweep, count - start), to.at(start, j), [=](Index i) {
+        return exactly<T>(address(start + i) + j * column_stride);
+      });
+    }
+  }
+}
+
+template <class T>
+void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destination& to) {
+  if (rows.order != nullptr) {
+    const Index* order = rows.order + rows.first;
+    const auto address = [=](Index i) {
+      return chunk.data + (order[i] - chunk.first_row) * chunk.row_stride;
+    };
+    // Scattered rows defeat the hardware's prefetcher.
+    const Index bytes = chunk.column_stride == sizeof(T) ? width * Index{sizeof(T)} : 1;
+    for (Index i = 0; i < rows.count; ++i) {
+      for (Index b = 0; b < bytes; b += kCacheLine) __builtin_prefetch(address(i) + b, 0, 2);
+      __builtin_prefetch(address(i) + bytes - 1, 0, 2);
+    }
+    return read_strided<T>(address, rows.count, width, chunk.column_stride, to);
+  }
+  const std::byte* base = chunk.data + (rows.first - chunk.first_row) * chunk.row_stride;
+  if (chunk.row_stride != sizeof(T)) {
+    const auto address = [=](Index i) { return base + i * chunk.row_stride; };
+    return read_strided<T>(address, rows.count, width, chunk.column_stride, to);
+  }
+  for (Index j = 0; j < width; ++j) {
+    const std::byte* column = base + j * chunk.column_stride;
+    write_column<kIsLong<T>>(rows.count, to.at(0, j),
+                             [=](Index i) { return exactly<T>(column + i * sizeof(T)); });
+  }
+}
+
+/// One item at a time, for what is rare: foreign byte order, times, half and extended floats.
+void read_items(const Field& field, const Field::Chunk& chunk, Rows rows, Index width,
+                const Destination& to) {
+  Dd (*decode)(const std::byte*) = &exactly<double>;
+  with_type(field, [&]<class T>(T) { decode = &exactly<T>; });
+  for (Index j = 0; j < width; ++j) {
+    write_column<true>(rows.count, to.at(0, j), [&](Index i) -> Dd {
+      const std::byte* at =
+          chunk.data + (rows[i] - chunk.first_row) * chunk.row_stride + j * chunk.column_stride;
+      std::array<std::byte, sizeof(long double)> reversed{};
+      if (field.swapped) {
+        std::reverse_copy(at, at + field.item_size, reversed.begin());
+        at = reversed.data();
+      }
+      if (field.kind != Field::Kind::kTime) return decode(at);
+      const bool not_a_time = load<std::int64_t>(at) == std::numeric_limits<std::int64_t>::min();
+      return not_a_time ? kNaN : decode(at) * field.tick;
+    });
+  }
+}
+
+const Field::Chunk& chunk_of(const Field& field, Index row) {
+  return *(std::ranges::upper_bound(field.chunks, row, {}, &Field::Chunk::first_row) - 1);
+}
+
+/// How many of `rows`, from the first on, lie in `chunk`.
+Index rows_within(const Field::Chunk& chunk, Rows rows) {
+  const Index end = chunk.first_row + chunk.rows;
+  if (rows.order == nullptr) return std::min(rows.count, end - rows.first);
+  Index count = 1;
+  while (count < rows.count && rows[count] >= chunk.first_row && rows[count] < end) ++count;
+  return count;
+}
+
+void read_stored(const Field& field, Rows rows, Index width, const Destination& to) {
+  for (Index done = 0; done < rows.count;) {
+    Rows part = rows.slice(done, rows.count);
+    const Field::Chunk& chunk = chunk_of(field, part[0]);
+    if (field.chunks.size() > 1) part.count = rows_within(chunk, part);
+    with_type(field, [&]<class T>(T) {
+      if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, long double>) {
+        if (!field.swapped && field.kind != Field::Kind::kTime) {
+          return read_native<T>(chunk, part, width, to.at(done, 0));
+        }
+      }
+      read_items(field, chunk, part, width, to.at(done, 0));
+    });
+    done += part.count;
+  }
+}
+
+void read_dummies(const Field& field, Rows rows, const Destination& to) {
+  constexpr Index kBatch = 256;
+  std::array<double, kBatch> codes{};
+  for (Index start = 0; start < rows.count; start += kBatch) {
+    const Rows part = rows.slice(start, kBatch);
+    read_stored(field, part, 1, Destination::plain(codes.data()));
+    for (Index j = 0; j < field.width; ++j) {
+      const auto level = static_cast<double>(j + 1);
+      write_column<false>(part.count, to.at(start, j),
+                          [&](Index i) { return Dd(codes[i] == level ? 1.0 : 0.0); });
+    }
+  }
+}
+
+void read_sparse(const Field::Compressed& matrix, Rows rows, Index width, const Destination& to) {
+  for (Index j = 0; j < width; ++j) std::fill_n(to.high + j * to.stride, rows.count, -to.offset[j]);
+  for (Index i = 0; i < rows.count; ++i) {
+    for (auto k = matrix.starts[rows[i]]; k < matrix.starts[rows[i] + 1]; ++k) {
+      const Index j = matrix.columns[k];
+      to.high[i + j * to.stride] += matrix.values[k] * to.scale[j];
+    }
+  }
+}
+
+}  // namespace
+
+void Field::read(Rows rows, const Destination& to) const {
+  if (sparse) return read_sparse(*sparse, rows, width, to);
+  if (dummies) return read_dummies(*this, rows, to);
+  read_stored(*this, rows, width, to);
+}
+
+void Field::locate(Rows rows, std::vector<Span>& spans) const {
+  if (sparse || rows.order != nullptr || rows.count == 0) return;
+  const Chunk& chunk = chunk_of(*this, rows.first);
+  const std::byte* base = chunk.data + (rows.first - chunk.first_row) * chunk.row_stride;
+  const Index bytes = rows_within(chunk, rows) * chunk.row_stride;
+  const Index stored = dummies ? 1 : width;
+  if (chunk.row_stride == item_size) {
+    for (Index j = 0; j < stored; ++j) spans.push_back({base + j * chunk.column_stride, bytes});
+  } else if (chunk.row_stride > 0 && chunk.row_stride <= 2 * stored * item_size) {
+    spans.push_back({base, bytes});
+  }
+}
+
+bool Field::absorb(const Field& next) {
+  const auto plain = [](const Field& f) { return f.chunks.size() == 1 && !f.dummies && !f.swapped && f.kind == Kind::kFloat; };
+  if (!plain(*this) || !plain(next) || next.width != 1 || next.item_size != item_size) return false;
+  Chunk& chunk = chunks.front();
+  if (next.chunks.front().row_stride != chunk.row_stride || next.chunks.front().data != chunk.data + width * item_size ||
+      (width != 1 && chunk.column_stride != item_size)) {
+    return false;
+  }
+  chunk.column_stride = item_size;
+  ++width;
+  return true;
+}
+
+double Field::rounding() const {
+  if (kind != Kind::kFloat) return 0;
+  // A float64 has digits to spare for a chain of roundings. The narrow types do not: a wide margin
+  // there would call columns dependent that are merely close.
+  return item_size == 2 ? 0x1p-11 : item_size == 4 ? 2 * 0x1p-24 : 8 * kUnit;
+}
+
+}  // namespace gramfit

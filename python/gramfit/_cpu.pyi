@@ -1,0 +1,2 @@
+built: str
+supported: str

@@ -1,0 +1,122 @@
+"""Synthetic data that SGD can draw from inside its loop."""
+
+from typing import Any
+
+import numpy as np
+
+from gramfit import _core
+from gramfit._estimate import frozen
+from gramfit._fields import Floats
+from gramfit._options import integer, number, random_state
+
+__all__ = ["Source", "linear", "toboggan"]
+
+
+class Source:
+    """Uniform features, a polynomial in each of them, and normal noise.
+
+    Parameters
+    ----------
+    coef : array of shape (degree, p)
+        ``coef[k - 1][j]`` multiplies ``x_j ** k``.
+    intercept : float
+    low, high : float or array of shape (p,)
+        Feature j is uniform on ``[low[j], high[j])``.
+    noise : float
+        The standard deviation of the noise.
+
+    Examples
+    --------
+    >>> parabola = gf.datasets.Source([[0], [2]], 1, low=-1, high=1, noise=0.1)
+    >>> parabola.truth([0, 3])
+    array([ 1., 19.])
+    """
+
+    def __init__(self, coef: Any, intercept: float, low: Any, high: Any, noise: float) -> None:
+        self.coef = _finite("coef", np.atleast_2d(coef))
+        if self.coef.ndim != 2:
+            raise ValueError(f"coef must have shape (degree, features), not {self.coef.shape}")
+        self.intercept = float(_finite("intercept", intercept))
+        self.low, self.high = self._bound("low", low), self._bound("high", high)
+        if (self.low > self.high).any():
+            raise ValueError(f"low must not exceed high, but they are {self.low} and {self.high}")
+        self.noise = number("noise", noise)
+
+    @property
+    def n_features(self) -> int:
+        """The number of features."""
+        return int(self.coef.shape[1])
+
+    def sample(self, n: int, seed: int = 0) -> tuple[Floats, Floats]:
+        """Return (X, y) of n rows: the first batch that `sgd` draws at this size and seed.
+
+        Examples
+        --------
+        >>> X, y = gf.datasets.toboggan().sample(5)
+        >>> X.shape, y.shape
+        ((5, 2), (5,))
+        """
+        values = self._for_core().sample(integer("n", n, 0), random_state(seed))
+        return values[:n, :-1], values[:n, -1]
+
+    def truth(self, X: Any) -> Floats:
+        """Return y without its noise.
+
+        Examples
+        --------
+        >>> gf.datasets.toboggan().truth([[0, 0]])
+        array([0.3506])
+        """
+        X = np.asarray(X, np.float64)
+        X = X[:, None] if X.ndim == 1 else X
+        if X.shape[1:] != (self.n_features,):
+            raise ValueError(f"X has shape {X.shape}, but the source has {self.n_features} features")
+        y = np.full(len(X), self.intercept)
+        for power, coef in enumerate(self.coef, 1):
+            y += X**power @ coef
+        return y
+
+    def __repr__(self) -> str:
+        return f"Source({self.n_features} features, degree {len(self.coef)}, noise {self.noise:g})"
+
+    def _bound(self, name: str, value: Any) -> Floats:
+        bound = _finite(name, value)
+        if bound.shape not in ((), (self.n_features,)):
+            raise ValueError(f"{name} has shape {bound.shape}, but coef has {self.n_features} columns")
+        return np.broadcast_to(bound, self.n_features)
+
+    def _for_core(self) -> _core.Source:
+        checked = Source(self.coef, self.intercept, self.low, self.high, self.noise)
+        return _core.Source(checked.coef, checked.intercept, checked.low, checked.high, checked.noise)
+
+
+def toboggan() -> Source:
+    """Return the surface (x0 − 0.2)⁴ + (x0 − 0.1)³ + 0.1·x1² + 0.35, with noise of sd 0.01.
+
+    Examples
+    --------
+    >>> gf.datasets.toboggan()
+    Source(2 features, degree 4, noise 0.01)
+    """
+    coef = [[-0.002, 0], [-0.06, 0.1], [0.2, 0], [1, 0]]
+    return Source(coef, 0.3506, low=[0, -0.5], high=0.5, noise=0.01)
+
+
+def linear(n_features: int, noise: float = 0.2, seed: int = 0) -> Source:
+    """Return a plane over [0, 1) in each feature, with its parameters drawn from [0.2, 1.2).
+
+    Examples
+    --------
+    >>> gf.datasets.linear(3)
+    Source(3 features, degree 1, noise 0.2)
+    """
+    size = integer("n_features", n_features, 0) + 1
+    params = np.random.default_rng(integer("seed", seed, 0)).uniform(0.2, 1.2, size)
+    return Source(params[1:], params[0], low=0, high=1, noise=noise)
+
+
+def _finite(name: str, value: Any) -> Floats:
+    array = np.array(value)
+    if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold finite real numbers, not {value!r}")
+    return frozen(array)
