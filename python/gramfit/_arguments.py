@@ -1,24 +1,36 @@
 """Sorting out a call's arguments, each of which may be an array, a frame or a column's name."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from gramfit._fields import Field, read_array
 from gramfit._labels import Labels, read_labels
-from gramfit._schema import Schema
+from gramfit._schema import Schema, place_of
 
 if TYPE_CHECKING:
     from gramfit._frames import Series
 
 Categorical: TypeAlias = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]] | None
 
+_FRAME_TYPES = {
+    "pandas": ("DataFrame", "Series", "Index", "ExtensionArray"),
+    "polars": ("DataFrame", "Series"),
+    "pyarrow": ("Table", "RecordBatch", "ChunkedArray", "Array"),
+}
+
 
 def is_frame(value: object) -> bool:
-    """Whether this is a table or a series of pandas, polars or Arrow."""
-    arrow = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
-    return arrow and hasattr(value, "__len__")
+    """Whether this is a table or a column of pandas, polars or Arrow. It imports none of them."""
+    return _is_frame_type(value.__class__)
+
+
+@lru_cache(maxsize=64)
+def _is_frame_type(kind: type) -> bool:
+    ancestors = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
+    return any(name in _FRAME_TYPES.get(package, ()) for package, name in ancestors)
 
 
 def is_name(value: object) -> bool:
@@ -32,6 +44,8 @@ class Arguments:
     """X and the other per-row arguments. Columns of X that those name are not features."""
 
     def __init__(self, X: Any, others: dict[str, Any]) -> None:
+        if not is_frame(X) and hasattr(X, "collect"):
+            raise TypeError("X is a lazy frame; pass X.collect(), or an iterable of its batches")
         self._values = {"X": X} | {name: v for name, v in others.items() if v is not None}
         self._columns: dict[str, tuple[dict[Hashable, Series], bool]] = {}
         frames = {name: value for name, value in self._values.items() if is_frame(value)}
@@ -39,63 +53,76 @@ class Arguments:
             from gramfit import _frames
 
             _frames.check_aligned(frames)
-            self._columns = {name: _frames.columns_of(value) for name, value in frames.items()}
+            self._columns = {
+                name: _frames.columns_of(value, name) for name, value in frames.items()
+            }
         table = self._columns["X"][0] if "X" in frames else {}
         taken: set[Hashable] = set()
         for name, value in others.items():
-            if isinstance(value, str) or (name == "y" and table and is_name(value)):
-                wanted = [value] if isinstance(value, str) else value
+            numbered = table and isinstance(value, int | np.integer)
+            if isinstance(value, str) or numbered or (name == "y" and table and is_name(value)):
+                wanted = value if isinstance(value, list) else [value]
                 _require(table, wanted, f"{name}=")
                 self._columns[name] = {n: table[n] for n in wanted}, isinstance(value, list)
                 taken.update(wanted)
         self._features = {name: series for name, series in table.items() if name not in taken}
 
-    def features(self, categorical: Categorical, like: Schema | None, partial: bool) -> tuple[list[Field | Labels], Schema, int]:
-        """Return the columns of X, their schema but for the levels, and the number of rows."""
+    def features(
+        self, categorical: Categorical, like: Schema | None, partial: bool
+    ) -> tuple[list[Field | Labels], Schema, int]:
+        """Return the columns of X, their schema, and the number of rows.
+
+        The schema has the levels that were spelled out or that `like` has, and None for the rest.
+        """
         X = self._values["X"]
         if "X" not in self._columns:
             if categorical is not None or (like and any(like.levels)):
-                raise TypeError(f"categorical columns need X as a data frame, not {type(X).__name__}")
-            if hasattr(X, "collect"):
-                raise TypeError("X is a lazy frame; pass X.collect(), or an iterable of its batches")
+                raise TypeError(
+                    f"categorical columns need X as a data frame, not {type(X).__name__}"
+                )
             field, shape = read_array(X, "X")
             schema = Schema(shape[1] if len(shape) == 2 else 1)
             return [field], _matched(schema, like, shape), shape[0]
 
         from gramfit import _frames
 
-        columns = self._features
-        by_name = like is not None and like.columns is not None and self._columns["X"][1]
-        if like and like.columns is not None and by_name:
+        columns, (table, is_table) = self._features, self._columns["X"]
+        if not is_table:
+            columns = {"x0" if name in (None, "") else name: s for name, s in columns.items()}
+        elif like and like.columns is not None:
             _require(columns, like.columns, "the fit")
             columns = {name: columns[name] for name in like.columns}
-        names = tuple("x0" if name in (None, "") else name for name in columns)
-        schema = Schema(len(names), (), names, (None,) * len(names), None, _frames.backend_of(self._columns["X"][0].values()))
-        schema = _matched(schema, like, (len(X), len(names)))
         if like:
-            declared = {name: v for name, v in zip(columns, like.levels, strict=False) if v is not None}
+            named = zip(columns, like.levels, strict=False)
+            declared: dict[Hashable, Any] = {name: v for name, v in named if v is not None}
         else:
-            declared = declared_levels(categorical)  # type: ignore[assignment]
+            declared = declared_levels(categorical)
             _require(columns, declared, "categorical=")
+        levels = tuple(declared.get(name) for name in columns)
+        schema = Schema(
+            len(columns), (), tuple(columns), levels, None, _frames.backend_of(table.values())
+        )
+        schema = _matched(schema, like, (len(X), len(columns)))
         fields: list[Field | Labels] = []
         for name, series in columns.items():
-            place = f"X, column {name!r},"
             if name not in declared and (like or not _frames.is_categorical(series)):
-                fields.append(_frames.series_field(series, place))
-                continue
-            labels = _frames.series_labels(series, place)
-            if (levels := declared.get(name)) is not None:
-                labels = Labels(labels.among(levels, place), np.fromiter(levels, object))
-            elif partial and _frames.listed_levels(series) is None:
+                fields.append(_frames.series_field(series, place_of("X", name)))
+            elif partial and declared.get(name) is None and not _frames.lists_levels(series):
                 raise ValueError(
                     f"one chunk cannot tell all the levels of column {name!r}; "
                     f"list them with categorical={{{name!r}: [...]}}"
                 )
-            fields.append(labels)
+            else:
+                fields.append(_frames.series_labels(series, place_of("X", name)))
         return fields, schema, len(X)
 
-    def numbers(self, name: str, rows: int) -> tuple[tuple[Field, ...], tuple[int, ...], tuple[Hashable, ...] | None]:
-        """Return an argument's fields, the shape of one of its rows, and its columns' names."""
+    def numbers(
+        self, name: str, rows: int, order: tuple[Hashable, ...] | None = None
+    ) -> tuple[tuple[Field, ...], tuple[int, ...], tuple[Hashable, ...] | None]:
+        """Return an argument's fields, the shape of one of its rows, and its columns' names.
+
+        Columns that have the names in `order` are put in that order.
+        """
         if name not in self._columns:
             field, shape = read_array(self._values[name], name)
             _check_rows(name, shape[0], rows)
@@ -104,11 +131,13 @@ class Arguments:
         from gramfit import _frames
 
         columns, is_table = self._columns[name]
-        named = all(column not in (None, "") for column in columns)
+        if order and set(order) == set(columns):
+            columns = {column: columns[column] for column in order}
+        named = is_table or all(column not in (None, "") for column in columns)
         fields = []
         for column, series in columns.items():
             _check_rows(name, len(series), rows)
-            fields.append(_frames.series_field(series, f"{name}, column {column!r}," if named else name))
+            fields.append(_frames.series_field(series, place_of(name, column) if named else name))
         return tuple(fields), (len(columns),) if is_table else (), tuple(columns) if named else None
 
     def column(self, name: str, rows: int) -> Field | None:
@@ -117,7 +146,9 @@ class Arguments:
             return None
         fields, shape, _ = self.numbers(name, rows)
         if shape not in ((), (1,)):
-            raise ValueError(f"{name} must have one number per row, but its shape is {(rows, *shape)}")
+            raise ValueError(
+                f"{name} must have one number per row, but its shape is {(rows, *shape)}"
+            )
         return fields[0]
 
     def labels(self, name: str, rows: int) -> Labels | None:
@@ -153,15 +184,25 @@ def _matched(schema: Schema, like: Schema | None, shape: tuple[int, ...]) -> Sch
     if like is None:
         return schema
     if schema.width != like.width:
-        raise ValueError(f"X has shape {shape}, but the fit has {like.width} columns")
+        hint = f"; a single row has shape (1, {like.width})" * (shape == (like.width,))
+        raise ValueError(f"X has shape {shape}, but the fit has {like.width} columns{hint}")
     return like
 
 
 def declared_levels(categorical: Categorical) -> dict[Hashable, tuple[Hashable, ...] | None]:
+    """The levels by column, or None for a column that is only named."""
+    if categorical is None:
+        return {}
+    if isinstance(categorical, str) or not isinstance(categorical, Iterable):
+        return {categorical: None}
     if not isinstance(categorical, Mapping):
-        return dict.fromkeys([categorical] if isinstance(categorical, str) else categorical or ())
-    declared = {name: tuple(levels) for name, levels in categorical.items()}
+        return dict.fromkeys(categorical)
+    declared = {name: tuple(map(_plain, levels)) for name, levels in categorical.items()}
     for name, levels in declared.items():
         if not levels or len(set(levels)) < len(levels):
             raise ValueError(f"the levels of {name!r} must be distinct and not empty: {levels}")
     return dict(declared)
+
+
+def _plain(level: Hashable) -> Hashable:
+    return level.item() if isinstance(level, np.number | np.str_ | np.bool_) else level

@@ -1,6 +1,6 @@
 """The one way in for data: arguments are checked, and become views that the core can read."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from gramfit._errors import BadValue
 from gramfit._fields import Chunked, Field, Floats
 from gramfit._labels import Labels
 from gramfit._options import choice, threads_for
-from gramfit._schema import Schema
+from gramfit._schema import Schema, place_of
 
 
 class Data(NamedTuple):
@@ -56,8 +56,12 @@ class Data(NamedTuple):
         variables = places[: -len(targets)] * bool(self.features) + targets * bool(self.targets)
         place = [*variables, "weights"][column]
         if np.isnan(value):
-            return ValueError(f'{place} is missing (NaN) at row {row}; missing="drop" leaves such rows out')
-        return ValueError(f"{place} is {'infinite' if np.isinf(value) else f'negative ({value})'} at row {row}")
+            return ValueError(
+                f'{place} is missing (NaN) at row {row}; missing="drop" leaves such rows out'
+            )
+        return ValueError(
+            f"{place} is {'infinite' if np.isinf(value) else f'negative ({value})'} at row {row}"
+        )
 
 
 @lru_cache(maxsize=256)
@@ -65,7 +69,9 @@ def _array_schema(x_shape: tuple[int, ...], y_shape: tuple[int, ...]) -> Schema:
     return Schema(x_shape[0] if x_shape else 1, y_shape)
 
 
-def read(X: Any, y: Any, weights: Any = None, missing: str = "raise", categorical: Categorical = None) -> Data:
+def read(
+    X: Any, y: Any, weights: Any = None, missing: str = "raise", categorical: Categorical = None
+) -> Data:
     """Read one whole training set."""
     if (
         type(X) is np.ndarray
@@ -92,17 +98,26 @@ class Reader(NamedTuple):
     like: Schema | None = None  # match the columns and levels of earlier data
     partial: bool = False  # this is one chunk of many: it may be empty, and cannot settle levels
 
-    def read(self, X: Any, y: Any, weights: Any = None, labels: tuple[str, Any] | None = None, times: Any = None) -> Data:
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        labels: tuple[str, Any] | None = None,
+        times: Any = None,
+    ) -> Data:
         """`labels` is an argument's name and value. `y` may be None only with `like`."""
         choice("missing", self.missing, ("raise", "drop"))
         if y is None and self.like is None:
             raise TypeError("y is required, unless X is an iterable of (X, y) batches")
         label_name, label_value = labels or ("labels", None)
-        arguments = Arguments(X, {"y": y, "weights": weights, label_name: label_value, "times": times})
+        arguments = Arguments(
+            X, {"y": y, "weights": weights, label_name: label_value, "times": times}
+        )
         features, schema, rows = arguments.features(self.categorical, self.like, self.partial)
         targets: tuple[Field, ...] = ()
         if y is not None:
-            targets, y_shape, y_names = arguments.numbers("y", rows)
+            targets, y_shape, y_names = arguments.numbers("y", rows, schema.y_names)
             schema = schema._replace(y_shape=y_shape, y_names=y_names)
             if schema.n_targets == 0:
                 raise ValueError("y has no columns")
@@ -118,7 +133,11 @@ class Reader(NamedTuple):
             arguments.labels(label_name, rows),
             arguments.column("times", rows),
         )
-        coded = {f"X, column {name!r}," : f for name, f in zip(schema.columns or (), features, strict=False) if isinstance(f, Labels)}
+        coded = {
+            place_of("X", name): f
+            for name, f in zip(schema.columns or (), features, strict=False)
+            if isinstance(f, Labels)
+        }
         data = self._mark_missing(data, coded | ({label_name: data.labels} if data.labels else {}))
         return self._with_dummies(data, features) if coded else data
 
@@ -129,7 +148,9 @@ class Reader(NamedTuple):
                 if len(gaps) and (live := data.live()) is not None:
                     gaps = gaps[live[gaps]]
                 if len(gaps):
-                    raise ValueError(f'{place} is missing at row {gaps[0]}; missing="drop" leaves such rows out')
+                    raise ValueError(
+                        f'{place} is missing at row {gaps[0]}; missing="drop" leaves such rows out'
+                    )
             return data
         keep = np.ones(data.rows, bool)
         _core.mark_missing(data, keep, threads_for(data.rows * data.schema.width, None))
@@ -139,17 +160,19 @@ class Reader(NamedTuple):
 
     def _with_dummies(self, data: Data, columns: list[Field | Labels]) -> Data:
         """A whole data set has the levels that its live rows hold, unless they were spelled out."""
-        given = self.categorical if isinstance(self.categorical, Mapping) else {}
-        live = data.live()
+        schema, live = data.schema, data.live()
         fields: list[Field] = []
         levels: list[tuple[Hashable, ...] | None] = []
-        for name, column in zip(data.schema.columns or (), columns, strict=True):
+        for name, known, column in zip(schema.columns or (), schema.levels, columns, strict=True):
             if not isinstance(column, Labels):
                 fields.append(column)
                 levels.append(None)
                 continue
-            settled = self.like or self.partial or name in given
-            codes, keys = column if settled else column.only_seen(live)
-            fields.append(Chunked([codes], dummies=max(len(keys) - 1, 0)))
-            levels.append(tuple(keys.tolist()))
-        return data._replace(features=tuple(fields), schema=data.schema._replace(levels=tuple(levels)))
+            if known is None:
+                codes, keys = column if self.partial else column.only_seen(live)
+                known = tuple(keys.tolist())
+            else:
+                codes = column.among(known, place_of("X", name), live)
+            fields.append(Chunked([codes], dummies=max(len(known) - 1, 0)))
+            levels.append(known)
+        return data._replace(features=tuple(fields), schema=schema._replace(levels=tuple(levels)))

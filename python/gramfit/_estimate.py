@@ -82,7 +82,10 @@ class Estimate:
     @property
     def r2(self) -> Any:
         """R² on the training data; uncentred without an intercept, and NaN for a constant y."""
-        residual, total = self._residual_norms("r2"), self._solution.total_norms(self._model.intercept)
+        residual, total = (
+            self._residual_norms("r2"),
+            self._solution.total_norms(self._model.intercept),
+        )
         return self._per_target(1 - (residual / np.where(total > 0, total, np.nan)) ** 2)
 
     @cached_property
@@ -100,7 +103,11 @@ class Estimate:
         if gram := self._solution.gram:
             root = gram.feature_root(self._model.intercept, thread_count(self._threads))
         else:
-            root = self._solution.feature_root if self._solution.rank >= 0 else self._unknown("singular_values")
+            root = (
+                self._solution.feature_root
+                if self._solution.rank >= 0
+                else self._unknown("singular_values")
+            )
         values = np.zeros(min(self.n_rows, self._model.size - 1))
         found = np.linalg.svd(root, compute_uv=False)[: len(values)]
         values[: len(found)] = found
@@ -164,10 +171,9 @@ class Estimate:
         if y is None:
             raise TypeError("y is required")
         data = self._read(X, y, weights)
-        if data.schema.n_targets != self._model.schema.n_targets:
-            raise ValueError(
-                f"y has {data.schema.n_targets} columns, but the fit has {self._model.schema.n_targets}"
-            )
+        given, fitted = data.schema.n_targets, self._model.schema.n_targets
+        if given != fitted:
+            raise ValueError(f"y has {given} columns, but the fit has {fitted}")
         threads = threads_for(data.rows * self._model.size, self._threads)
         try:
             residuals = self._solution.measure(data, threads)

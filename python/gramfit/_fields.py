@@ -51,6 +51,8 @@ def read_array(value: Any, name: str) -> tuple[Field, tuple[int, ...]]:
         raise (ValueError if array.ndim else TypeError)(
             f"{name} must be an array of one or two dimensions, but it is {got}"
         )
+    if array.dtype.kind in "USc" and isinstance(value, list | tuple):
+        array = np.array(value, object)  # as given, so that the error can point at the entry
     if np.ma.is_masked(array):
         return with_gaps(_numeric(np.ma.getdata(array), name), np.ma.getmask(array)), array.shape
     return from_chunks([_numeric(np.asarray(array), name)]), array.shape
@@ -82,11 +84,16 @@ def from_objects(array: Array, name: str) -> Array:
     """Convert Python objects that are all real numbers or None."""
     real = (numbers.Real, decimal.Decimal, np.bool_, type(None))
     if not all(issubclass(kind, real) for kind in set(map(type, array.flat))):
-        where, item = next(entry for entry in np.ndenumerate(array) if not isinstance(entry[1], real))
+        where, item = next(
+            entry for entry in np.ndenumerate(array) if not isinstance(entry[1], real)
+        )
         place = ", column ".join(map(str, where))
         raise TypeError(f"{name} holds {item!r} at row {place}, which is not a real number")
     inferred = np.array(array.tolist()).reshape(array.shape)
-    return inferred if inferred.dtype.kind in "fiub" else array.astype(np.float64)
+    try:
+        return inferred if inferred.dtype != object else array.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64") from None
 
 
 def _numeric(array: Array, name: str) -> Array:
@@ -96,7 +103,9 @@ def _numeric(array: Array, name: str) -> Array:
     if kind == "O":
         return from_objects(array, name)
     what = {"c": "complex numbers", "V": "records"}.get(kind, "text")
-    raise TypeError(f"{name} holds {what} (dtype {array.dtype}), but only real numbers can be fitted")
+    raise TypeError(
+        f"{name} holds {what} (dtype {array.dtype}), but only real numbers can be fitted"
+    )
 
 
 def _compressed(matrix: Any) -> Compressed:

@@ -107,7 +107,9 @@ class Fit(Inference):
         if self._method != "least_squares":
             parts.append(f"{self.n_iter} steps" + ("" if self.converged else " (not converged)"))
         if self.params.ndim == 1 and len(self.params) <= 6:
-            parts += [f"{n}={v:.6g}" for n, v in zip(self.param_names, self.params + 0, strict=True)]
+            parts += [
+                f"{n}={v:.6g}" for n, v in zip(self.param_names, self.params + 0, strict=True)
+            ]
         else:
             parts.append(f"params of shape {self.params.shape}")
         return f"Fit({', '.join(parts)})"
@@ -119,14 +121,18 @@ class Fit(Inference):
 
     def _note_data(self, data: Data, missing: str, threads: int | None) -> "Fit":
         weighted = data.weights is not None
-        return self._note(n_dropped=data.n_dropped, _weighted=weighted, _missing=missing, _threads=threads)
+        return self._note(
+            n_dropped=data.n_dropped, _weighted=weighted, _missing=missing, _threads=threads
+        )
 
     def _warn_of_trouble(self) -> "Fit":
         solution, model = self._solution, self._model
         if solution.undetermined:
             names = ["intercept", *self.names]
             listed = ", ".join(names[t] for t in solution.undetermined[:30])
-            listed += f" and {len(solution.undetermined) - 30} more" * (len(solution.undetermined) > 30)
+            listed += f" and {len(solution.undetermined) - 30} more" * (
+                len(solution.undetermined) > 30
+            )
             warn(
                 f"linearly dependent or constant columns: {listed}. The data do not determine "
                 "their coefficients; those of least norm are given",

@@ -7,19 +7,27 @@ import narwhals as nw
 import numpy as np
 
 from gramfit._fields import Array, Field, from_chunks, from_objects, with_gaps
-from gramfit._labels import Labels, read_labels
+from gramfit._labels import Labels, object_labels, read_labels
+from gramfit._options import choice
 
 Series: TypeAlias = "nw.Series[Any]"
 
+_WIDE = (nw.Decimal, nw.Int128, nw.UInt128)  # numbers that numpy has no type for
 
-def columns_of(value: Any) -> tuple[dict[Hashable, Series], bool]:
+
+def columns_of(value: Any, name: str) -> tuple[dict[Hashable, Series], bool]:
     """Return the columns by name, and whether `value` is a frame as opposed to a series."""
-    arrow = nw.dependencies.get_pyarrow()
+    arrow, pandas = nw.dependencies.get_pyarrow(), nw.dependencies.get_pandas()
     if arrow and isinstance(value, arrow.RecordBatch):
         value = arrow.table(value)
     elif arrow and isinstance(value, arrow.Array):
         value = arrow.chunked_array([value])
-    wrapped = nw.from_native(value, eager_only=True, allow_series=True)
+    elif pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+        value = pandas.Series(value, copy=False)
+    try:
+        wrapped = nw.from_native(value, eager_only=True, allow_series=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{name} has several columns of one name. {error}") from None
     if isinstance(wrapped, nw.Series):
         return {wrapped.name: wrapped}, False
     return dict(zip(wrapped.columns, wrapped.iter_columns(), strict=True)), True
@@ -47,54 +55,92 @@ def is_categorical(series: Series) -> bool:
     return series.dtype in (nw.Categorical, nw.Enum)
 
 
-def listed_levels(series: Series) -> list[Any] | None:
-    """The levels in the order that the column's type gives them, if it does."""
-    if not is_categorical(series) or (series.implementation.is_polars() and series.dtype != nw.Enum):
-        return None
-    return series.cat.get_categories().to_list()
+def lists_levels(series: Series) -> bool:
+    """Whether the column carries its levels and their order. Polars' Categorical does not."""
+    return series.dtype == nw.Enum if series.implementation.is_polars() else is_categorical(series)
 
 
 def series_labels(series: Series, name: str) -> Labels:
     """Code a series by its distinct values: in the order of its type's levels, or else sorted."""
-    if series.dtype.is_numeric() and not series.null_count():
+    if series.dtype.is_nested():
+        raise TypeError(f"{name} is of type {series.dtype}, but must have one label per row")
+    if series.dtype.is_numeric() and series.dtype not in _WIDE and not series.null_count():
         return read_labels(series.to_numpy(), name)
-    if series.implementation.is_pandas_like():
-        codes, distinct = series.to_native().factorize()
-        values = distinct.tolist()
-    else:
-        plain = series.cast(nw.String) if is_categorical(series) else series
-        if series.implementation.is_pyarrow() and is_categorical(series):
-            plain = nw.from_native(series.to_native().cast(series.to_native().type.value_type), series_only=True)
-        values = [value for value in plain.drop_nulls().unique().to_list() if value == value]
-        codes = plain.replace_strict(values, range(len(values)), default=-1, return_dtype=nw.Int64).fill_null(-1).to_numpy() if values else np.full(len(series), -1)
-    found = Labels(codes, np.array(values, object))
-    keys = listed_levels(series) or read_labels(found.keys, name).keys.tolist()
-    return Labels(found.among(keys, name), np.array(keys, object))
+    codes, values = _factorize(series)
+    distinct = object_labels(values, name, sort=not lists_levels(series))
+    if np.array_equal(distinct.codes, np.arange(len(values))):
+        return Labels(codes.astype(np.intp, copy=False), distinct.keys)
+    return Labels(np.append(distinct.codes, -1)[codes], distinct.keys)
+
+
+def _factorize(series: Series) -> tuple[Array, list[Any]]:
+    """Each row's index into a list of values, or -1 for a null. The list may hold gaps too."""
+    native = series.to_native()
+    if series.implementation.is_polars():
+        listed = native.dtype.categories if series.dtype == nw.Enum else None
+        values = native.unique().drop_nulls() if listed is None else listed
+        codes = native.to_physical()
+        if listed is None and len(values):
+            codes = codes.replace_strict(values.to_physical(), np.arange(len(values)), default=-1)
+        return codes.cast(int).fill_null(-1).to_numpy(), values.to_list()
+    if (arrow := _arrow_column(native)) is not None:
+        coded = arrow.dictionary_encode().combine_chunks()
+        return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+    if is_categorical(series):
+        return native.array.codes, native.array.categories.tolist()
+    codes, values = native.factorize()
+    return codes, values.tolist()
 
 
 def series_field(series: Series, name: str) -> Field:
     """View a column of numbers, booleans or times."""
-    dtype = series.dtype
+    dtype, native = series.dtype, series.to_native()
+    if dtype == nw.String or is_categorical(series):
+        raise TypeError(_complaint_of_text(series, name))
     if dtype == nw.Object:
-        return from_objects(series.to_numpy(), name)
-    if dtype == nw.Decimal:
+        gaps = series.is_null().to_numpy()
+        return from_chunks([from_objects(np.where(gaps, np.array(None), native.to_numpy()), name)])
+    if dtype in _WIDE:
         series = series.cast(nw.Float64)
-    elif dtype == nw.String or is_categorical(series):
-        raise TypeError(
-            f"{name} holds text or categories such as {series.drop_nulls().head(1).to_list()}; "
-            "convert it to numbers or, for a column of X, name it in categorical="
-        )
     elif not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration)):
-        native = series.to_numpy()
-        if native.dtype.kind != "f":  # half and extended floats have no name in narwhals
-            raise TypeError(f"{name} is of type {dtype}, but only real numbers can be fitted")
-        return native
-    if dtype == nw.Int128:
-        series = series.cast(nw.Float64)
-    if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
+        values = native.to_numpy()  # narwhals has no name for sparse and extended floats, or nulls
+        if values.dtype.kind in "fiub":
+            return from_chunks([values])
+        if series.null_count() == len(series):
+            return np.full(len(series), np.nan)
+        kind = native.type if series.implementation.is_pyarrow() else native.dtype
+        raise TypeError(f"{name} is of type {kind}, but only real numbers can be fitted")
+    elif (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return with_gaps(np.concatenate(_chunks(filled)), series.is_null().to_numpy())
     return from_chunks(_chunks(series))
+
+
+def _complaint_of_text(series: Series, name: str) -> str:
+    """Point at the entry that most likely made a column of numbers be read as text."""
+    rows = np.flatnonzero(~series.is_null().to_numpy()).tolist()
+    entries = list(zip(series.drop_nulls().to_list(), rows, strict=True))
+    examples = (entry for entry in entries if not _reads_as_number(entry[0]))
+    example = " such as {!r} at row {}".format(*next(examples, entries[0])) if entries else ""
+    remedy = ", or name it in categorical= when fitting" if name.startswith("X") else ""
+    what = "categories" if is_categorical(series) else "text"
+    return f"{name} holds {what}{example}; convert it to numbers{remedy}"
+
+
+def _reads_as_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return value == str(value).strip()
+
+
+def _arrow_column(native: Any) -> Any:
+    """The Arrow column that this is, or that this pandas series wraps; otherwise None."""
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        return native.array.__arrow_array__()
+    arrow = nw.dependencies.get_pyarrow()
+    return native if arrow and isinstance(native, arrow.ChunkedArray) else None
 
 
 def _chunks(series: Series) -> list[Array]:
@@ -102,12 +148,16 @@ def _chunks(series: Series) -> list[Array]:
     native = series.to_native()
     if series.implementation.is_polars():
         return [chunk.to_numpy() for chunk in native.get_chunks()]
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        native = native.array.__arrow_array__()
-    if hasattr(native, "chunks"):
-        return [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks] or [np.empty(0)]
-    return [native.to_numpy() if isinstance(native.dtype, np.dtype) else series.to_numpy()]
+    if (arrow := _arrow_column(native)) is not None:
+        return [chunk.to_numpy(zero_copy_only=False) for chunk in arrow.chunks] or [np.empty(0)]
+    if isinstance(native.dtype, np.dtype):
+        return [native.to_numpy()]
+    if series.dtype == nw.Datetime:  # with a time zone; what is stored is UTC
+        return [native.to_numpy(native.dtype.base)]
+    gap = {"na_value": np.nan} if series.dtype.is_float() else {}
+    return [native.to_numpy(native.dtype.numpy_dtype, **gap)]
 
 
 def to_frame(columns: dict[str, Any], backend: str) -> Any:
-    return nw.from_dict(columns, backend=nw.Implementation.from_backend(backend)).to_native()  # type: ignore[arg-type]
+    name: Any = choice("backend", backend, ("pandas", "polars", "pyarrow"))
+    return nw.from_dict(columns, backend=name).to_native()

@@ -29,7 +29,9 @@ def check_cov_options(cov_type: str, clusters: Any, lags: int | None) -> None:
     choice("cov_type", cov_type, ("classical", *_LEVERAGE_POWERS))
     for name, value, owner in (("clusters", clusters, "cluster"), ("lags", lags, "HAC")):
         if (value is None) == (cov_type == owner):
-            raise ValueError(f"{name}= and cov_type={owner!r} go together; got cov_type={cov_type!r}")
+            raise ValueError(
+                f"{name}= and cov_type={owner!r} go together; got cov_type={cov_type!r}"
+            )
 
 
 class Inference(Estimate):
@@ -38,7 +40,8 @@ class Inference(Estimate):
     @property
     def cov_type(self) -> str:
         """The kind of covariance that the inference rests on."""
-        return self._covariance.kind
+        self._require_plain()
+        return self._robust.kind if self._robust else "classical"
 
     @property
     def df_resid(self) -> int:
@@ -62,7 +65,9 @@ class Inference(Estimate):
     @cached_property
     def cov(self) -> Floats:
         """The covariance of `params`: shape (p, p), or (k, p, p) for k targets."""
-        scaled = (root * scale for root, scale in zip(self._roots, self._covariance.scales, strict=True))
+        scaled = (
+            root * scale for root, scale in zip(self._roots, self._covariance.scales, strict=True)
+        )
         matrices = np.array([root @ root.T for root in scaled])
         return frozen(matrices if self._model.schema.y_shape else matrices[0])
 
@@ -91,7 +96,9 @@ class Inference(Estimate):
         half = self._quantile(level) * self.stderr
         return np.stack([self.params - half, self.params + half], axis=-1)
 
-    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction", weights: Any = None) -> tuple[Floats, Floats]:
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", weights: Any = None
+    ) -> tuple[Floats, Floats]:
         """Return (low, high) for new observations at X, or with ``kind="mean"`` for their mean.
 
         The prediction interval of a weighted fit needs the new observations' `weights`.
@@ -106,7 +113,7 @@ class Inference(Estimate):
         quantile, covariance = self._quantile(level), self._covariance
         if observed and self._weighted and weights is None:
             raise ValueError("a weighted fit's prediction interval needs the new rows' weights=")
-        data = self._read(X, weights=weights)
+        data = self._read(X, weights=weights if observed else None)
         centre = self._predict(data)
         errors = np.empty_like(centre)
         threads = threads_for(data.rows * self._model.size, self._threads)
@@ -119,7 +126,9 @@ class Inference(Estimate):
                 errors = np.hypot(errors, self._sigmas / np.sqrt(data.dense(data.weights)))
         elif observed:
             errors = np.hypot(errors, self._sigmas)
-        return self._shaped_rows(centre - quantile * errors), self._shaped_rows(centre + quantile * errors)
+        return self._shaped_rows(centre - quantile * errors), self._shaped_rows(
+            centre + quantile * errors
+        )
 
     @property
     def r2_adjusted(self) -> Any:
@@ -128,14 +137,15 @@ class Inference(Estimate):
 
     @cached_property
     def fvalue(self) -> Any:
-        """The F statistic of all coefficients but the intercept; Wald's, for a robust `cov_type`."""
+        """The F statistic of all coefficients but the intercept; a robust fit's is Wald's."""
         if self.df_resid == 0 or self.rank == 0:
             return self._per_target(np.full(self._model.schema.n_targets, np.nan))
         if self._robust:
             return self._per_target(np.array(list(self._wald_statistics())) / self.rank)
         total = self._solution.total_norms(self._model.intercept)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self._per_target(((total / self._sigmas) ** 2 - self.df_resid) / self.rank)
+            explained = np.maximum((total / self._sigmas) ** 2 - self.df_resid, 0)
+        return self._per_target(explained / self.rank)
 
     @property
     def f_pvalue(self) -> Any:
@@ -206,7 +216,9 @@ class Inference(Estimate):
     @property
     def _covariance(self) -> Covariance:
         scales = self._sigmas.tolist()
-        return self._robust or Covariance("classical", [self._classical] * len(scales), scales, self.df_resid)
+        return self._robust or Covariance(
+            "classical", [self._classical] * len(scales), scales, self.df_resid
+        )
 
     @cached_property
     def _roots(self) -> list[Floats]:
@@ -223,7 +235,9 @@ class Inference(Estimate):
             standardised, _, rank, _ = np.linalg.lstsq(root, fit, rcond=1e-7)
             yield standardised @ standardised if rank == self.rank else np.nan
 
-    def _robust_covariance(self, data: Data, kind: str, lags: int | None, threads: int) -> Covariance:
+    def _robust_covariance(
+        self, data: Data, kind: str, lags: int | None, threads: int
+    ) -> Covariance:
         """One more pass over the rows, per target."""
         n, freedom = self.n_rows, self.df_resid
         factor = n / freedom if kind == "HC1" and freedom else 1.0
@@ -243,4 +257,9 @@ class Inference(Estimate):
             for k in range(self._model.schema.n_targets)
         ]
         scales = [scale * factor**0.5 for _, scale in results]
-        return Covariance(kind, [spread for spread, _ in results], scales, len(keys) - 1 if data.labels else freedom)
+        return Covariance(
+            kind,
+            [spread for spread, _ in results],
+            scales,
+            len(keys) - 1 if data.labels else freedom,
+        )

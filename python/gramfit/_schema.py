@@ -4,6 +4,11 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 
+def place_of(argument: str, column: Hashable) -> str:
+    """A column, as the subject of an error message."""
+    return f"{argument}, column {column!r},"
+
+
 class Schema(NamedTuple):
     width: int  # of X, before dummies
     y_shape: tuple[int, ...] = ()  # of one row of y
@@ -39,14 +44,16 @@ class Schema(NamedTuple):
     def places(self) -> list[str]:
         """For each variable that the core reads, its argument and column, as errors name them."""
         if self.columns is None:
-            places = [f"X, column {j}," for j in range(self.width)]
+            places = [place_of("X", j) for j in range(self.width)]
         else:
             widths = (1 if levels is None else len(levels) - 1 for levels in self.levels)
             named = zip(self.columns, widths, strict=True)
-            places = [f"X, column {name!r}," for name, width in named for _ in range(width)]
+            places = [place_of("X", name) for name, width in named for _ in range(width)]
         if self.y_names is not None:
-            return places + [f"y, column {name!r}," for name in self.y_names]
-        return places + ([f"y, column {k}," for k in range(self.n_targets)] if self.y_shape else ["y"])
+            return places + [place_of("y", name) for name in self.y_names]
+        return places + (
+            [place_of("y", k) for k in range(self.n_targets)] if self.y_shape else ["y"]
+        )
 
     def difference(self, other: "Schema") -> str | None:
         """Why data of the two schemas cannot be fitted together, if they cannot."""

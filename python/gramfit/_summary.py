@@ -36,7 +36,13 @@ def coefficient_columns(fit: "Fit", level: float) -> dict[str, Floats]:
     columns = {"coef": fit.params}
     if not fit._why_not_plain():
         low, high = np.moveaxis(fit.conf_int(level), -1, 0)
-        columns |= {"stderr": fit.stderr, "t": fit.tvalues, "p": fit.pvalues, "low": low, "high": high}
+        columns |= {
+            "stderr": fit.stderr,
+            "t": fit.tvalues,
+            "p": fit.pvalues,
+            "low": low,
+            "high": high,
+        }
     return {name: values.reshape(len(values), -1) for name, values in columns.items()}
 
 
