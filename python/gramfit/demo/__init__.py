@@ -1,0 +1,1 @@
+"""Nine experiments with every solver: ``python -m gramfit.demo [--out DIR]``."""

@@ -1,0 +1,68 @@
+"""The user's rows as plain columns, read by the same rules as a fit reads them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gramfit._data import Data, Reader
+from gramfit._fields import Floats
+from gramfit._fit import Fit
+from gramfit._options import choice, integer
+
+Target: TypeAlias = int | str
+
+
+def target_index(names: list[str], target: Target) -> int:
+    if isinstance(target, str):
+        return names.index(choice("target", target, tuple(names)))
+    return integer("target", target, 0, len(names) - 1)
+
+
+def for_target(fit: Fit, values: Floats, target: Target, axis: int = -1) -> Floats:
+    """One target's part of a result that has an axis over the targets only if y had one."""
+    index = target_index(fit.target_names, target)
+    return np.take(values, index, axis) if fit.params.ndim == 2 else values
+
+
+class Rows(NamedTuple):
+    """Each method returns only the rows that are not missing and have weight."""
+
+    data: Data
+    live: Any  # a mask, or a slice of all rows
+    target: int
+    target_name: str
+
+    @staticmethod
+    def read(fit: Fit | None, X: Any, y: Any, weights: Any, target: Target) -> "Rows":
+        reader = Reader("drop") if fit is None else Reader(fit._missing, like=fit._model.schema)
+        data = reader.read(X, y, weights)
+        data.check_values()
+        schema, live = data.schema, data.live()
+        if fit is not None and schema.n_targets != len(fit.target_names):
+            raise ValueError(
+                f"y has {schema.n_targets} columns, but the fit has {len(fit.target_names)}"
+            )
+        if data.rows == 0 or (live is not None and not live.any()):
+            raise ValueError("no rows are left to plot: each is missing or has zero weight")
+        names = schema.target_names() if fit is None else fit.target_names
+        index = target_index(names, target)
+        return Rows(data, slice(None) if live is None else live, index, names[index])
+
+    def features(self) -> Floats:
+        return self._kept(self.data.dense(*self.data.features))
+
+    def observed(self) -> Floats:
+        return self._kept(self.data.dense(*self.data.targets)[:, self.target])
+
+    def predicted(self, fit: Fit) -> Floats:
+        return self._kept(fit._predict(fit._model.view(self.data))[:, self.target])
+
+    def weighted(self, residuals: Floats) -> Floats:
+        """√w·r, which has one variance in every row if the weights are precisions."""
+        if self.data.weights is None:
+            return residuals
+        return residuals * np.sqrt(self._kept(self.data.dense(self.data.weights)[:, 0]))
+
+    def _kept(self, values: Floats) -> Floats:
+        kept: Floats = values[self.live]
+        return kept
