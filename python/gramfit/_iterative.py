@@ -11,9 +11,9 @@ from gramfit._fit import Fit
 from gramfit._gram import Gram
 from gramfit._model import make_model
 from gramfit._online import sgd_on_batches
-from gramfit._options import integer, number, random_state, thread_count
+from gramfit._options import choice, flag, integer, number, random_state, thread_count
 from gramfit._progress import progress_bar
-from gramfit._schedule import Schedule
+from gramfit._schedule import Schedule, default_sgd_tol
 from gramfit._schema import Schema
 from gramfit.datasets import Source
 
@@ -41,7 +41,8 @@ def gradient_descent(
 ) -> Fit:
     """Fit by full-batch gradient descent. The rows are read once; the steps use their Gram.
 
-    The data and the model options are those of `least_squares`.
+    The data and the model options are those of `least_squares`. Nothing is factored, so dependent
+    columns give one of the many solutions and no warning; the fit's ``rank`` shows them.
 
     Parameters
     ----------
@@ -53,7 +54,7 @@ def gradient_descent(
         The starting parameters, the intercept first; zeros by default.
     tol : float
         Stop when the gradient, each entry over its column's norm, is at most `tol` times the norm
-        of y. 0 runs to `max_iter` without a warning.
+        of y; untuned, both are centred. 0 runs to `max_iter` without a warning.
     gradient_tol : float, optional
         Replaces that test: stop when ‖g‖² is at most this.
     max_iter : int
@@ -73,8 +74,18 @@ def gradient_descent(
     array([1., 2.])
     """
     schedule = Schedule.checked(learning_rate, init, tol, gradient_tol, max_iter, record)
-    objective = {"l2": number("l2", l2), "penalize_intercept": penalize_intercept}
-    gram = Gram(degree=degree, interactions=interactions, intercept=intercept, missing=missing, categorical=categorical, threads=threads)
+    objective = {
+        "l2": number("l2", l2),
+        "penalize_intercept": flag("penalize_intercept", penalize_intercept),
+    }
+    gram = Gram(
+        degree=degree,
+        interactions=interactions,
+        intercept=intercept,
+        missing=missing,
+        categorical=categorical,
+        threads=threads,
+    )
     if is_dask(X) or is_stream(X, y):
         gram._consume(X, y, weights, progress)
     else:
@@ -114,8 +125,8 @@ def sgd(
     """Fit by stochastic gradient descent, on rows in memory, a `datasets.Source`, or batches.
 
     Rows in memory are shuffled for each pass. A source is drawn from inside the loop. An iterable
-    gives one step per batch, and is read to its end or to `max_iter`. The options not listed here
-    are those of `gradient_descent`.
+    gives one step per batch, and is read to its end or to `max_iter`; `batch_size` and `seed` play
+    no part there. The options not listed here are those of `gradient_descent`.
 
     Parameters
     ----------
@@ -129,7 +140,7 @@ def sgd(
     tol : float, optional
         Stop when the loss is within this fraction of the least: by default 1e-6 for rows in memory
         and 2e-5 for a source. With a `learning_rate` the test is of the mean of the recent
-        iterates. 0 runs to `max_iter` without a warning.
+        iterates. 0 runs to `max_iter` without a warning, and is the only value that batches take.
     epochs : int, optional
         For rows in memory, run exactly this many passes, in place of `tol` and `max_iter`.
     batch_size, seed : int
@@ -142,32 +153,43 @@ def sgd(
     True
     """
     drawn = isinstance(X, Source)
-    tol = (2e-5 if drawn else 1e-6) if tol is None else tol
-    schedule = Schedule.checked(learning_rate, init, tol, gradient_tol, max_iter, record, decay, batch_size)
+    streamed = not drawn and is_stream(X, y)
+    tol = default_sgd_tol(tol, drawn, streamed)
+    schedule = Schedule.checked(
+        learning_rate, init, tol, gradient_tol, max_iter, record, decay, batch_size
+    )
     options = (degree, interactions, intercept, l2, 0, False, penalize_intercept)
     if is_dask(X):
         raise TypeError("sgd takes no Dask collection; least_squares and gradient_descent do")
-    streamed = not drawn and is_stream(X, y)
+    state = random_state(seed)
     if epochs is not None and (drawn or streamed):
         raise ValueError("epochs is for rows in memory; limit a source or batches with max_iter")
     if streamed:
-        gram = Gram(degree=degree, interactions=interactions, intercept=intercept, missing=missing, categorical=categorical, threads=threads)
+        gram = Gram(
+            degree=degree,
+            interactions=interactions,
+            intercept=intercept,
+            missing=missing,
+            categorical=categorical,
+            threads=threads,
+        )
         return sgd_on_batches(gram, batches(X, y, weights), options, schedule, progress)
 
     if drawn and not (y is None and weights is None and categorical is None):
         raise TypeError("a Source makes its own rows, and takes no y, weights or categorical")
+    choice("missing", missing, ("raise", "drop"))
     data = None if drawn else read(X, y, weights, missing, categorical)
     model = make_model(data.schema if data else Schema(X.n_features), *options)
     table = data and model.view(data)
     if data and epochs is not None:
         steps = integer("epochs", epochs, 1) * -(-data.rows // schedule.batch_size)
         schedule = schedule._replace(tol=0, max_iter=integer("epochs × batches", steps, 1))
-    arguments = (random_state(seed), model.terms, model.objective, schedule.for_core(model))
+    arguments = (state, model.terms, model.objective, schedule.for_core(model))
     with progress_bar(progress, schedule.max_iter, " steps") as report:
         try:
             run = _core.sgd(table or X._for_core(), *arguments, report, thread_count(threads))
         except BadValue as bad:
             raise table.explain(bad) if table else ValueError("the source overflows") from None
         report(run[2])
-    fit = schedule.to_fit(run, model, "sgd", complete=epochs is not None and gradient_tol is None)
+    fit = schedule.to_fit(run, model, "sgd", end="epochs", reached=epochs is not None)
     return fit._note_data(data, missing, threads) if data else fit

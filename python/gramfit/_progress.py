@@ -18,3 +18,4 @@ def progress_bar(shown: bool, total: int | None, unit: str) -> Iterator[Callable
         raise ImportError("progress=True needs tqdm, from gramfit's extra 'progress'") from error
     with tqdm(total=total, unit=unit, unit_scale=True) as bar:
         yield lambda count: bar.update(count - bar.n)
+        bar.total = total and bar.n  # a run that met its test early is complete

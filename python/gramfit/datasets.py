@@ -36,11 +36,18 @@ class Source:
         self.coef = _finite("coef", np.atleast_2d(coef))
         if self.coef.ndim != 2:
             raise ValueError(f"coef must have shape (degree, features), not {self.coef.shape}")
+        if np.ndim(intercept):
+            raise ValueError(f"intercept must be one number, not {intercept!r}")
         self.intercept = float(_finite("intercept", intercept))
         self.low, self.high = self._bound("low", low), self._bound("high", high)
         if (self.low > self.high).any():
             raise ValueError(f"low must not exceed high, but they are {self.low} and {self.high}")
         self.noise = number("noise", noise)
+        with np.errstate(over="ignore", invalid="ignore"):
+            reach = np.maximum(abs(self.low), abs(self.high))[None]
+            largest = _polynomial(abs(self.coef), reach) + abs(self.intercept) + 9 * self.noise
+            if not (np.isfinite(largest).all() and np.isfinite(self.high - self.low).all()):
+                raise ValueError("the source's values would overflow float64")
 
     @property
     def n_features(self) -> int:
@@ -70,11 +77,10 @@ class Source:
         X = np.asarray(X, np.float64)
         X = X[:, None] if X.ndim == 1 else X
         if X.shape[1:] != (self.n_features,):
-            raise ValueError(f"X has shape {X.shape}, but the source has {self.n_features} features")
-        y = np.full(len(X), self.intercept)
-        for power, coef in enumerate(self.coef, 1):
-            y += X**power @ coef
-        return y
+            raise ValueError(
+                f"X has shape {X.shape}, but the source has {self.n_features} features"
+            )
+        return self.intercept + _polynomial(self.coef, X)
 
     def __repr__(self) -> str:
         return f"Source({self.n_features} features, degree {len(self.coef)}, noise {self.noise:g})"
@@ -82,12 +88,17 @@ class Source:
     def _bound(self, name: str, value: Any) -> Floats:
         bound = _finite(name, value)
         if bound.shape not in ((), (self.n_features,)):
-            raise ValueError(f"{name} has shape {bound.shape}, but coef has {self.n_features} columns")
+            raise ValueError(
+                f"{name} has shape {bound.shape}, but coef has {self.n_features} columns"
+            )
         return np.broadcast_to(bound, self.n_features)
 
     def _for_core(self) -> _core.Source:
+        # The attributes may have been assigned to, and the core trusts their shapes.
         checked = Source(self.coef, self.intercept, self.low, self.high, self.noise)
-        return _core.Source(checked.coef, checked.intercept, checked.low, checked.high, checked.noise)
+        return _core.Source(
+            checked.coef, checked.intercept, checked.low, checked.high, checked.noise
+        )
 
 
 def toboggan() -> Source:
@@ -113,6 +124,14 @@ def linear(n_features: int, noise: float = 0.2, seed: int = 0) -> Source:
     size = integer("n_features", n_features, 0) + 1
     params = np.random.default_rng(integer("seed", seed, 0)).uniform(0.2, 1.2, size)
     return Source(params[1:], params[0], low=0, high=1, noise=noise)
+
+
+def _polynomial(coef: Floats, X: Floats) -> Floats:
+    total, powers = np.zeros(len(X)), X
+    for k, row in enumerate(coef):
+        powers = powers * X if k else X
+        total += powers @ row
+    return total
 
 
 def _finite(name: str, value: Any) -> Floats:
