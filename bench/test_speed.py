@@ -40,7 +40,8 @@ def test_time(job, name, benchmark, scale, scoreboard):
     time.sleep(PAUSE * scale)
     benchmark.group = job.name
     answer = benchmark.pedantic(run, **{} if name in job.slow else plan_rounds(run, BUDGET * scale))
+    assert np.isfinite(ours).all()
     tolerance = job.tolerance * np.abs(ours).max()
-    np.testing.assert_allclose(answer, ours, rtol=0, atol=tolerance, equal_nan=False)
+    np.testing.assert_allclose(answer, ours, rtol=0, atol=tolerance)
     if benchmark.enabled:
         scoreboard.add_time(job, name, benchmark.stats.stats.min)

@@ -185,6 +185,13 @@ def test_coefficients_over_time_follow_the_dates():
     assert not plot.coefficients_over_time(fits, errors=0).collections
 
 
+def test_coefficients_over_time_of_one_penalised_target():
+    fits = gf.fit_rolling(X, np.column_stack([-Y, Y]), 10, l2=1)
+    ax = plot.coefficients_over_time(fits, target="y1")
+    assert_array_equal([line.get_ydata() for line in ax.lines], fits.coef[..., 1].T)
+    assert not ax.collections
+
+
 def odd_frame():
     return pd.DataFrame({ODD: X[:, 0], TARGET: Y})
 

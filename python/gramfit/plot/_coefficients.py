@@ -67,6 +67,7 @@ def coefficients_over_time(
     terms: Sequence[str] | None = None,
     rows: Any = slice(None),
     errors: float = 2,
+    target: Target = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot the coefficients of rolling fits against their keys. Windows with no fit leave gaps.
@@ -81,6 +82,8 @@ def coefficients_over_time(
         Which fits, such as those of one group.
     errors : float
         The bands reach this many standard errors to each side; 0 leaves them out.
+    target : int or str
+        Which column of y.
     ax : Axes, optional
 
     Examples
@@ -91,8 +94,8 @@ def coefficients_over_time(
     ['x0', 'x1']
     """
     shown, errors = _positions(fits, terms), number("errors", errors)
-    keys, params = np.asarray(fits.keys)[rows], fits.params[rows]
-    stderr = getattr(fits, "stderr", None) if errors else None
+    keys, params = fits.keys[rows], for_target(fits, fits.params, target)[rows]
+    stderr = for_target(fits, fits.stderr, target) if errors and hasattr(fits, "stderr") else None
     if len(keys) == 0:
         raise ValueError("rows selects none of the fits")
 
@@ -108,7 +111,7 @@ def coefficients_over_time(
             ax.fill_between(x, *band, color=line.get_color(), alpha=0.2, lw=0, rasterized=True)
     tidy_dates(ax, x)
     band_label = "" if stderr is None else f" ± {errors:g} standard errors"
-    label_axes(ax, "time" if x.dtype.kind == "M" else "key", "coefficient" + band_label)
+    label_axes(ax, "group" if fits._grouped else "end of the window", "coefficient" + band_label)
     legend(ax, entries)
     return ax
 

@@ -7,6 +7,7 @@ import numpy as np
 from gramfit._data import Data, Reader
 from gramfit._fields import Floats
 from gramfit._fit import Fit
+from gramfit._fits import Fits
 from gramfit._options import choice, integer
 
 Target: TypeAlias = int | str
@@ -18,10 +19,11 @@ def target_index(names: list[str], target: Target) -> int:
     return integer("target", target, 0, len(names) - 1)
 
 
-def for_target(fit: Fit, values: Floats, target: Target, axis: int = -1) -> Floats:
+def for_target(fit: Fit | Fits, values: Floats, target: Target, axis: int = -1) -> Floats:
     """One target's part of a result that has an axis over the targets only if y had one."""
-    index = target_index(fit.target_names, target)
-    return np.take(values, index, axis) if fit.params.ndim == 2 else values
+    schema = fit._model.schema
+    index = target_index(schema.target_names(), target)
+    return np.take(values, index, axis) if schema.y_shape else values
 
 
 class Rows(NamedTuple):
