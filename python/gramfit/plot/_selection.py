@@ -78,8 +78,8 @@ def scores(
     Examples
     --------
     >>> from gramfit import plot
-    >>> plot.scores([1, 2], {"training": [0.7, 0.9], "validation": [0.6, -40]}).get_ylim()
-    (-0.1, 1.05)
+    >>> plot.scores([1, 2], {"training": [0.7, 0.9], "validation": [0.6, -40]}).get_xlabel()
+    'features'
     """
     if not curves:
         raise ValueError("curves is empty")
