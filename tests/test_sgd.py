@@ -165,6 +165,26 @@ def test_untuned_sgd_on_a_source_ignores_units_and_batch_size(batch_size):
     assert fit.mse(features, source.truth(features)) < 7 * 1e-3 * 0.1**2
 
 
+@pytest.mark.parametrize("solver", [gf.sgd, reference.sgd], ids=["core", "reference"])
+def test_untuned_sgd_copes_with_small_batches_and_a_dummy_of_one_row(solver):
+    features, targets = SOURCE.sample(8000)
+    features = np.column_stack([features, np.arange(8000) == 5])
+    fit = solver(features, targets, batch_size=32, max_iter=20_000)
+    assert fit.rss <= gf.least_squares(features, targets).rss * (1 + 1e-6)
+
+
+def test_untuned_sgd_copes_with_a_single_epoch():
+    features, targets = gf.datasets.toboggan().sample(20_000)
+    fit = gf.sgd(features, targets, degree=4, epochs=1)
+    # The last iterate's noise is about parameters/batch_size of the loss, which is under 1%.
+    assert fit.rss < gf.least_squares(features, targets, degree=4).rss * 1.02
+
+
+def test_untuned_gradient_tol_returns_the_iterate_that_met_it():
+    fit, _ = assert_same_run(gf.datasets.toboggan(), gradient_tol=1e-2, init=5)
+    assert_allclose(fit.params, [0.344, 0.113, 0], atol=0.01)
+
+
 @pytest.mark.parametrize("l2", [0, 3])
 def test_untuned_sgd_fits_a_sorted_stream_whose_dummy_comes_late(l2):
     k = np.arange(523)

@@ -70,7 +70,7 @@ class _Model(NamedTuple):
     def design(self, X: Floats) -> Floats:
         """A = [1, terms], where each term is an earlier one times a feature."""
         n, p = X.shape
-        terms = {(): np.ones(n)} if self.intercept else dict[tuple[int, ...], Floats]()
+        terms: dict[tuple[int, ...], Any] = {(): np.ones(n)} if self.intercept else {}
         for power in range(1, integer("degree", self.degree, 0) + 1):
             crossed = itertools.combinations_with_replacement(range(p), power)
             for term in crossed if self.interactions else ((j,) * power for j in range(p)):
@@ -130,7 +130,7 @@ class Result:
         self._model, self._w, self._rows, self._whole = model, w, rows, whole
         self.params = self._shaped(w)
         self.coef = self.params[int(model.intercept) :]
-        self.intercept = self._shaped(w[0] * model.intercept)
+        self.intercept = self._shaped(w[0] if model.intercept else np.zeros(w.shape[1]))
 
     def predict(self, X: Any) -> Any:
         """Return the fitted values at X."""
@@ -169,7 +169,7 @@ class Result:
         """Of the weighted features, centred if there is an intercept; the largest first."""
         rows = self._training("singular_values")
         features = rows.centred(rows.a[:, 1:]) if self._model.intercept else rows.a
-        return np.linalg.svd(features[rows.root > 0], compute_uv=False)
+        return np.asarray(np.linalg.svd(features[rows.root > 0], compute_uv=False), np.float64)
 
     def _rss(self, rows: _Rows) -> Floats:
         return _squares(rows.a @ self._w - rows.y)
@@ -181,7 +181,9 @@ class Result:
 
     def _shaped(self, values: Floats) -> Any:
         """Drop the last axis, which runs over the targets, if y had none."""
-        return values if self._rows.y_shape else values[..., 0][()]
+        if self._rows.y_shape:
+            return values
+        return values[..., 0] if values.ndim > 1 else float(values[0])
 
     def _ran(self, schedule: Schedule, converged: bool, steps: int, log: list[Any]) -> "Result":
         self.converged, self.n_iter = converged, steps
@@ -287,7 +289,7 @@ def gradient_descent(
     for step in range(max_iter + 1):
         g = gram @ x - moments
         raw_g = from_raw.T @ g if tuned else g
-        norm2 = np.vdot(raw_g, raw_g)
+        norm2 = float(np.vdot(raw_g, raw_g))
         if not (tuned or norm2 <= ceiling):
             raise DivergenceError(step, stable_rate)
         if schedule.record and step % schedule.record == 0:
@@ -295,7 +297,7 @@ def gradient_descent(
         if gradient_tol is not None:
             converged = norm2 <= gradient_tol
         else:
-            converged = tol > 0 and (_squares(per_norm * g) <= flat).all()
+            converged = tol > 0 and bool((_squares(per_norm * g) <= flat).all())
         if converged or step == max_iter:
             break
         if learning_rate is None:  # Nesterov's step; the momentum restarts when it points uphill
@@ -310,7 +312,7 @@ def gradient_descent(
     if log:
         scores = rows.score(_squares(r_a @ np.array([w for w, _ in log]) - r_y))
         scored = [(*entry, score) for entry, score in zip(log, scores, strict=True)]
-    return Result(model, to_raw @ x, rows)._ran(schedule, bool(converged), step, scored)
+    return Result(model, to_raw @ x, rows)._ran(schedule, converged, step, scored)
 
 
 def sgd(
@@ -375,7 +377,7 @@ class _Random:
         """`count` runs of uniforms, each of `length` rounded up to a multiple of 16."""
         each = count * 2 * math.ceil(length / 16)
         draws = np.stack([generator.random_raw(each) for generator in self._generators], axis=1)
-        return (draws >> 12).view(np.int64).reshape(count, -1) * 2.0**-52
+        return (draws >> 12).reshape(count, -1).astype(np.float64) * 2.0**-52
 
     def sample(self, source: Source, n: int) -> tuple[Floats, Floats]:
         u = self.uniform(source.n_features + 1, n)
@@ -419,7 +421,7 @@ class _Stepper:
         residuals = batch.a @ self.w - batch.y
         g, loss = batch.a.T @ residuals + share * self.penalty * self.w, _squares(residuals)
         if self.schedule.record and self.steps == len(self.log) * self.schedule.record:
-            self.log.append((self.answer(), np.vdot(g, g), batch.score(loss)))
+            self.log.append((self.answer(), float(np.vdot(g, g)), batch.score(loss)))
         return g, loss
 
     def run(self, batches: Iterable[tuple[_Rows, float]], count: int | None = None) -> bool:
@@ -477,7 +479,8 @@ class _Stepper:
 
     def result(self, model: _Model, rows: _Rows | None, *, complete: bool = False) -> Result:
         """`complete`: the run had a set length, and reached it."""
-        self.w = self.answer()
+        if not self.converged or self.schedule.gradient_tol is None:  # else w itself met the test
+            self.w = self.answer()
         self.measure(*self.last)
         converged = self.converged or (complete and self.schedule.gradient_tol is None)
         fit = Result(model, self.w, rows or self.last[0], whole=rows is not None)
@@ -531,8 +534,8 @@ def _sgd_on_rows(
         stepper.run_textbook(batches, rows, per_epoch, per_epoch)
         return stepper.result(model, rows, complete=epochs is not None)
 
-    # Rounds of epochs, each from the best average so far. One that fails to halve the excess loss
-    # is held back by noise, and the next takes half the rate for twice as long.
+    # Rounds of epochs, each from the best average or last iterate so far. One that fails to halve
+    # the excess loss is held back by noise or by rows of high leverage, and the rate is cut.
     stepper.whitener = _whitener(rows, stepper.penalty)
     stepper.rate = 1 if size == n else _whitened_rate(size, unknowns) * n / size
     excess = _excess_loss(rows, stepper.penalty, stepper.whitener)
@@ -541,11 +544,13 @@ def _sgd_on_rows(
     going = True
     while going:
         going = stepper.run(batches, length * per_epoch)
-        reached = excess(stepper.answer())
+        candidate = min(stepper.answer(), stepper.w, key=excess)
+        reached = excess(candidate)
         if not reached < least / 2 and length < schedule.max_iter:
-            stepper.rate, length = stepper.rate / 2, length * 2
+            stepper.rate /= 2 if reached < 2 * least else 4
+            length = math.ceil(8 / stepper.rate)
         if reached < least:
-            best, least = stepper.answer(), reached
+            best, least = candidate, reached
         if not stepper.converged:
             stepper.w = best
         stepper.restart()
@@ -584,7 +589,8 @@ def _excess_loss(rows: _Rows, penalty: Floats, whitener: Floats) -> Callable[[Fl
     """Return w ↦ (loss − least loss)/least loss = ‖Wᵀg‖²/least loss, for the worst target."""
     a, y = _augment(rows, penalty)
     white = a @ whitener
-    least = np.maximum(_squares(y - white @ (white.T @ y)), _EPS * _squares(y) + 1e-40)
+    perfect = _EPS * _squares(rows.centred(rows.y)) + 1e-22 * _squares(y) + 1e-40
+    least = np.maximum(_squares(y - white @ (white.T @ y)), perfect)
     return lambda w: float(np.max(_squares(white.T @ (a @ w - y)) / least))
 
 
