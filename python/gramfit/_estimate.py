@@ -146,7 +146,7 @@ class Estimate:
 
         Examples
         --------
-        >>> gf.least_squares([0, 1, 2], [1, 3, 5]).mse([3, 4], [8, 10])
+        >>> round(gf.least_squares([0, 1, 2], [1, 3, 5]).mse([3, 4], [8, 10]), 9)
         1.0
         """
         residuals, constant = self._measure(X, y, weights)

@@ -1,5 +1,6 @@
 """Array-likes as fields: the typed views that the core reads in place."""
 
+import datetime
 import decimal
 import numbers
 import sys
@@ -81,9 +82,16 @@ def with_gaps(values: Array, gaps: Any) -> Field:
 
 
 def from_objects(array: Array, name: str) -> Array:
-    """Convert Python objects that are all real numbers or None."""
+    """Convert Python objects that are all real numbers, all dates or all durations; None is missing."""
+    kinds = set(map(type, array.flat)) - {type(None)}
+    if kinds == {datetime.timedelta}:
+        return array.astype("m8[us]")
+    if kinds == {datetime.date} or (
+        kinds == {datetime.datetime} and not any(item and item.tzinfo for item in array.flat)
+    ):
+        return array.astype("M8[us]")
     real = (numbers.Real, decimal.Decimal, np.bool_, type(None))
-    if not all(issubclass(kind, real) for kind in set(map(type, array.flat))):
+    if not all(issubclass(kind, real) for kind in kinds):
         where, item = next(
             entry for entry in np.ndenumerate(array) if not isinstance(entry[1], real)
         )

@@ -43,9 +43,9 @@ class Fit(Inference):
 
     Examples
     --------
-    >>> fit = gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5])
+    >>> fit = gf.least_squares([1, 2, 3, 4], [2, 4, 3, 6])
     >>> fit
-    Fit(least_squares, 4 rows, intercept=0, x0=1.1)
+    Fit(least_squares, 4 rows, intercept=1, x0=1.1)
     >>> fit.stderr.round(4)
     array([1.423 , 0.5196])
     """

@@ -103,8 +103,10 @@ def series_field(series: Series, name: str) -> Field:
     if dtype in _WIDE:
         series = series.cast(nw.Float64)
     elif not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration)):
-        values = native.to_numpy()  # narwhals has no name for sparse and extended floats, or nulls
-        if values.dtype.kind in "fiub":
+        # narwhals has no name for sparse and extended floats, Arrow's date64, or a column of nulls
+        arrow = _arrow_column(native)
+        values = (native if arrow is None else arrow).to_numpy()
+        if values.dtype.kind in "fiubM" and not dtype.is_nested():
             return from_chunks([values])
         if series.null_count() == len(series):
             return np.full(len(series), np.nan)

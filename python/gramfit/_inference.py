@@ -23,6 +23,7 @@ class Covariance(NamedTuple):
     spreads: list[_core.Spread]
     scales: list[float]
     freedom: int  # of the t distribution
+    correction: float = 1.0  # the small-sample factor, whose root is part of each scale
 
 
 def check_cov_options(cov_type: str, clusters: Any, lags: int | None) -> None:
@@ -141,7 +142,8 @@ class Inference(Estimate):
         if self.df_resid == 0 or self.rank == 0:
             return self._per_target(np.full(self._model.schema.n_targets, np.nan))
         if self._robust:
-            return self._per_target(np.array(list(self._wald_statistics())) / self.rank)
+            wald = np.array(list(self._wald_statistics())) / self._robust.correction
+            return self._per_target(wald / self.rank)
         total = self._solution.total_norms(self._model.intercept)
         with np.errstate(divide="ignore", invalid="ignore"):
             explained = np.maximum((total / self._sigmas) ** 2 - self.df_resid, 0)
@@ -262,4 +264,5 @@ class Inference(Estimate):
             [spread for spread, _ in results],
             scales,
             len(keys) - 1 if data.labels else freedom,
+            factor,
         )
