@@ -80,15 +80,16 @@ class Gram:
     def update(self, X: Any, y: Any, weights: Any = None) -> "Gram":
         """Add rows in place, and return the Gram. If that fails, it stays as it was.
 
+        The arguments are those of `least_squares`, for rows in memory or a Dask collection. The
+        first rows settle the columns; those of later frames are matched by name.
+
         Examples
         --------
         >>> gf.Gram().update([1, 2], [3, 5]).update([3], [7]).n_rows
         3
         """
         if is_dask(X):
-            from gramfit import _dask
-
-            return self._absorb(_dask.gram_of(self._emptied(), X, y, weights, progress=False))
+            return self._consume(X, y, weights, progress=False)
         return self._absorb(self._of(self._read(X, y, weights)))
 
     def solve(self, *, l2: float = 0, l1: float = 0, positive: bool = False) -> Fit:
@@ -104,15 +105,26 @@ class Gram:
     def __add__(self, other: "Gram") -> "Gram":
         if not isinstance(other, Gram):
             return NotImplemented
-        return copy.copy(self)._absorb(other)
+        return copy.copy(self)._absorb(copy.copy(other))
 
     def __radd__(self, other: int) -> "Gram":
         """Let `sum` start from 0."""
-        return copy.copy(self) if other == 0 else NotImplemented
+        return copy.copy(self) if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in self._options.items())
         return f"Gram({options}; {self.n_rows} rows)"
+
+    @staticmethod
+    def _behind(fit: Fit) -> "Gram":
+        """The Gram that an exact fit was solved from, to add more rows to."""
+        model = fit._model
+        if fit._solution.gram is None:
+            raise ValueError("the fit has far more terms than rows, and kept no Gram to add to")
+        gram = Gram(degree=model.degree, interactions=model.interactions, intercept=model.intercept)
+        gram._model, gram._sums = model, fit._solution.gram
+        gram._n_dropped, gram._weighted = fit.n_dropped, fit._weighted
+        return gram
 
     def _read(self, X: Any, y: Any, weights: Any) -> Data:
         if y is None:
@@ -138,7 +150,9 @@ class Gram:
     def _absorb(self, other: "Gram") -> "Gram":
         for name, value in self._options.items():
             if other._options[name] != value:
-                raise ValueError(f"these Grams do not add: {name}={value} against {other._options[name]}")
+                raise ValueError(
+                    f"these Grams do not add: {name}={value} against {other._options[name]}"
+                )
         with self._lock:
             model = self._model or other._model
             if model and other._model and (why := model.schema.difference(other._model.schema)):
@@ -177,18 +191,27 @@ class Gram:
 
     def _annotate(self, fit: Fit) -> Fit:
         return fit._note(
-            n_dropped=self._n_dropped, _weighted=self._weighted, _missing=self._missing, _threads=self._threads
+            n_dropped=self._n_dropped,
+            _weighted=self._weighted,
+            _missing=self._missing,
+            _threads=self._threads,
         )
 
     def __copy__(self) -> "Gram":
         twin = object.__new__(Gram)
-        twin.__dict__.update(self.__dict__, _lock=threading.Lock())
+        with self._lock:
+            twin.__dict__.update(self.__dict__, _lock=threading.Lock())
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
-            "options": self._options | {"missing": self._missing, "categorical": self._categorical, "threads": self._threads},
+            "options": self._options
+            | {
+                "missing": self._missing,
+                "categorical": self._categorical,
+                "threads": self._threads,
+            },
             "model": self._model and self._model.state(),
             "sums": self._sums and _core.state_of(self._sums),
             "n_dropped": self._n_dropped,
