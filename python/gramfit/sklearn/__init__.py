@@ -1,0 +1,13 @@
+"""scikit-learn estimators, for which changing the import is enough.
+
+>>> from gramfit.sklearn import LinearRegression
+>>> LinearRegression(degree=2).fit([[0], [1], [2], [3]], [1, 2, 5, 10]).predict([[4]])
+array([17.])
+"""
+
+from gramfit.sklearn._exact import LinearRegression, Ridge
+from gramfit.sklearn._lasso import ElasticNet, Lasso
+from gramfit.sklearn._ridge_cv import RidgeCV
+from gramfit.sklearn._sgd import SGDRegressor
+
+__all__ = ["ElasticNet", "Lasso", "LinearRegression", "Ridge", "RidgeCV", "SGDRegressor"]

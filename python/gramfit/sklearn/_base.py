@@ -1,0 +1,137 @@
+"""What the estimators share: scikit-learn's conventions for input and for results."""
+
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from gramfit._arguments import is_frame
+from gramfit._estimate import frozen
+from gramfit._fields import Floats
+from gramfit._fit import Fit
+from gramfit._lazy import refuse_dask
+from gramfit._options import flag
+
+
+class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """An estimator whose whole state is `fit_`: a `Fit`, or one per target if penalties differ."""
+
+    fit_: Fit | tuple[Fit, ...]
+    fit_intercept: bool
+    degree: int
+
+    # With y of shape (n, 1), only LinearRegression keeps the axis in coef_ and predictions.
+    _keeps_single_target = False
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, of shape (terms,) or (targets, terms). Read-only."""
+        return frozen(self._joined([fit.coef for fit in self._fits()]).T)
+
+    @property
+    def intercept_(self) -> Any:
+        """A float, or one per target; 0.0 without an intercept. Read-only."""
+        fits = self._fits()
+        if not fits[0]._model.intercept:
+            return 0.0
+        if len(fits) > 1:
+            return frozen([fit.intercept for fit in fits])
+        return np.asarray(fits[0].intercept)[()]
+
+    def predict(self, X: Any) -> Floats:
+        """Return the fitted values at X, of shape (n,) or (n, targets)."""
+        fits = self._fits()
+        refuse_dask("X", X)
+        X = self._features(X, reset=False)
+        return self._joined([fit.predict(X) for fit in fits])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fits(self) -> tuple[Fit, ...]:
+        if not hasattr(self, "fit_"):
+            check_is_fitted(self)
+        return self.fit_ if isinstance(self.fit_, tuple) else (self.fit_,)
+
+    def _joined(self, parts: list[Floats]) -> Floats:
+        """Put the fits' results side by side, with the targets on the last axis."""
+        values = parts[0] if len(parts) == 1 else np.column_stack(parts)
+        if values.shape[1:] == (1,) and not self._keeps_single_target:
+            return values[:, 0]
+        return values
+
+    def _model_options(self) -> dict[str, Any]:
+        return {"degree": self.degree, "intercept": flag("fit_intercept", self.fit_intercept)}
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool = True
+    ) -> tuple[Any, Any, Any]:
+        """Check shapes and names. The core checks the values, in its one pass over them."""
+        for name, value in (("X", X), ("y", y), ("sample_weight", sample_weight)):
+            refuse_dask(name, value)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        X, y = self._features(X, reset), self._numbers(y, "y")
+        if sample_weight is None:
+            return X, y, None
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(len(y), float(sample_weight))
+        weights = self._numbers(sample_weight, "sample_weight")
+        if weights.shape != y.shape[:1]:
+            raise ValueError(f"sample_weight has shape {weights.shape}, but y has {len(y)} rows")
+        if reset and not weights.any():
+            raise ValueError("sample_weight is zero in every row")
+        return X, y, weights
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        table = X
+        if not (_is_numeric_array(X) and X.ndim == 2) and not _is_numeric_frame(X):
+            table = check_array(
+                X, accept_sparse=True, ensure_all_finite=False, estimator=self, input_name="X"
+            )
+        validate_data(self, X if is_frame(X) else table, reset=reset, skip_check_array=True)
+        return table
+
+    def _numbers(self, values: Any, name: str) -> Any:
+        if _is_numeric_array(values):
+            return values
+        return check_array(
+            values, ensure_2d=False, ensure_all_finite=False, estimator=self, input_name=name
+        )
+
+
+def total_weight(y: Any, weights: Any) -> float:
+    """Σw. Weights that are not valid count as 0 here, so that the core gets to name their row."""
+    if weights is None:
+        return len(y)
+    return float(np.sum(weights, dtype=np.float64, where=np.isfinite(weights) & (weights > 0)))
+
+
+def _is_numeric_array(value: Any) -> bool:
+    return (
+        isinstance(value, np.ndarray)
+        and value.dtype.kind in "fiub"
+        and value.ndim > 0
+        and value.size > 0
+    )
+
+
+def _is_numeric_frame(value: Any) -> bool:
+    """Whether the core can read the frame in place, and means by it what scikit-learn does."""
+    frame = nw.from_native(value, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or 0 in frame.shape:
+        return False
+    return all(
+        isinstance(name, str) and (dtype.is_numeric() or dtype == nw.Boolean)
+        for name, dtype in frame.schema.items()
+    )

@@ -1,0 +1,173 @@
+"""Ordinary and ridge regression, at once or chunk by chunk."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from gramfit._exact import least_squares
+from gramfit._fields import Floats
+from gramfit._fit import Fit
+from gramfit._gram import Gram
+from gramfit._options import number
+from gramfit.sklearn._base import Adapter
+
+
+def _penalised_targets(y: Any, alpha: Any) -> list[tuple[Any, float]]:
+    """Pairs of (targets, l2): one for all, or one for each if `alpha` lists several."""
+    alphas = [number("alpha", value) for value in np.ravel(alpha).tolist()]
+    if len(alphas) == 1:
+        return [(y, alphas[0])]
+    if y.shape[1:] != (len(alphas),):
+        raise ValueError(
+            f"alpha has {len(alphas)} values, one per target, but y has shape {y.shape}"
+        )
+    return list(zip(y.T, alphas, strict=True))
+
+
+class _Incremental(Adapter):
+    positive: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to these rows alone, and return the estimator."""
+        X, y, weights = self._training_data(X, y, sample_weight)
+        options = self._model_options()
+        options.update(weights=weights, positive=self.positive)
+        return self._keep(
+            [least_squares(X, part, l2=l2, **options) for part, l2 in self._problems(y)]
+        )
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows to those of earlier calls, `fit` included.
+
+        The result is that of one `fit` to all of them. If it fails, the earlier fit stands.
+        """
+        earlier = self._fits() if hasattr(self, "fit_") else ()
+        X, y, weights = self._training_data(X, y, sample_weight, reset=not earlier)
+        problems = self._problems(y)
+        if earlier and len(earlier) != len(problems):
+            raise ValueError("alpha cannot change between one for all targets and one for each")
+        fits = []
+        for index, (part, l2) in enumerate(problems):
+            gram = Gram(**self._model_options())
+            if earlier:
+                gram += Gram._behind(earlier[index])
+            fits.append(gram.update(X, part, weights).solve(l2=l2, positive=self.positive))
+        return self._keep(fits)
+
+    def _problems(self, y: Any) -> list[tuple[Any, float]]:
+        return [(y, 0.0)]
+
+    def _keep(self, fits: list[Fit]) -> Self:
+        self.fit_ = fits[0] if len(fits) == 1 else tuple(fits)
+        return self
+
+
+class LinearRegression(_Incremental):
+    """Ordinary least squares, with an exact `partial_fit`.
+
+    Parameters
+    ----------
+    fit_intercept, positive : bool
+    degree : int
+        Fit powers 1..degree of each feature, ordered by power.
+    copy_X, tol, n_jobs
+        No effect: X is never changed, and the solver is direct.
+
+    Attributes
+    ----------
+    coef_, intercept_, rank_, singular_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    fit_ : gramfit.Fit
+        With standard errors, intervals and a summary.
+
+    Examples
+    --------
+    >>> from gramfit.sklearn import LinearRegression
+    >>> LinearRegression().fit([[0], [1]], [1, 3]).partial_fit([[2]], [8]).coef_
+    array([3.5])
+    """
+
+    _keeps_single_target = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        degree: int = 1,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.degree = degree
+
+    @property
+    def rank_(self) -> int:
+        """The rank of the features, centred if there is an intercept."""
+        return self._fits()[0].rank
+
+    @property
+    def singular_(self) -> Floats:
+        """Their singular values, computed on first use."""
+        return self._fits()[0].singular_values
+
+
+class Ridge(_Incremental):
+    """Minimise Σw·r² + alpha·‖coef‖², with an exact `partial_fit`.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (targets,)
+    fit_intercept, positive : bool
+    degree : int
+        Fit powers 1..degree of each feature, ordered by power.
+    copy_X, max_iter, tol, solver, random_state
+        No effect: X is never changed, and the solver is direct.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, solver_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    fit_ : gramfit.Fit, or a tuple of one per target if `alpha` lists several
+
+    Examples
+    --------
+    >>> from gramfit.sklearn import Ridge
+    >>> Ridge(alpha=2).fit([[-1], [0], [1]], [99, 100, 101]).coef_
+    array([0.5])
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        degree: int = 1,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.degree = degree
+
+    def _problems(self, y: Any) -> list[tuple[Any, float]]:
+        return _penalised_targets(y, self.alpha)
+
+    def _keep(self, fits: list[Fit]) -> Self:
+        self.n_iter_, self.solver_ = 1, "cholesky"
+        return super()._keep(fits)

@@ -1,0 +1,295 @@
+"""The estimators keep scikit-learn's contract, and give its answers."""
+
+import inspect
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes, load_linnerud
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import gramfit as gf
+import gramfit.sklearn as ours
+
+TWINS = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
+ALL = [*TWINS, "SGDRegressor"]
+ALPHAS = [0.001, 0.03, 1.0, 300.0]
+RTOL = 1e-8  # scikit-learn's own error: the squared condition number times its tolerance or epsilon
+
+X, y = load_diabetes(return_X_y=True)
+WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(y))
+GROUPS = np.arange(len(y)) % 7
+
+
+def twins(name, **options):
+    """Our estimator and scikit-learn's, the latter run to convergence."""
+    if name in ("Lasso", "ElasticNet"):
+        options = {"alpha": 0.05, "tol": 1e-14, "max_iter": 100_000} | options
+    return getattr(ours, name)(**options), getattr(linear_model, name)(**options)
+
+
+def assert_same(mine, theirs, features, attributes=()):
+    for name in ("coef_", "intercept_", *attributes):
+        got, expected = getattr(mine, name), getattr(theirs, name)
+        assert np.shape(got) == np.shape(expected), name
+        assert_allclose(got, expected, rtol=0, atol=RTOL * np.abs(expected).max(), err_msg=name)
+    assert_allclose(mine.predict(features), theirs.predict(features), rtol=RTOL, strict=True)
+
+
+# The checks fit degenerate data on purpose.
+@pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
+@pytest.mark.parametrize("name", ALL)
+def test_passes_the_estimator_checks(name):
+    stochastic = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    excused = dict.fromkeys(stochastic, "stochastic") if name == "SGDRegressor" else None
+    estimator = getattr(ours, name)()
+    results = check_estimator(estimator, expected_failed_checks=excused, on_skip=None, on_fail=None)
+    assert len(results) > 50
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    check_dataframe_column_names_consistency(name, estimator)
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_takes_every_parameter_with_its_default(name):
+    mine, theirs = getattr(ours, name), getattr(linear_model, name)
+    assert mine().get_params() == theirs().get_params() | {"degree": 1}
+    assert list(inspect.signature(mine.fit).parameters) == list(
+        inspect.signature(theirs.fit).parameters
+    )
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS, 2.5], ids=["plain", "weighted", "scalar"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("name", TWINS)
+def test_agrees_on_real_data(name, fit_intercept, weights):
+    mine, theirs = twins(name, fit_intercept=fit_intercept)
+    target = y if fit_intercept else y - y.mean() + 1000 * X[:, 0]
+    assert_same(mine.fit(X, target, weights), theirs.fit(X, target, weights), X[:5])
+    assert {a for a in vars(theirs) if a.endswith("_")} <= set(dir(mine))
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+@pytest.mark.parametrize("name", TWINS)
+def test_shapes_with_columns_of_targets(name, targets):
+    features, Y = load_linnerud(return_X_y=True)
+    mine, theirs = (each.fit(features, Y[:, :targets]) for each in twins(name))
+    assert_same(mine, theirs, features)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Lasso", "ElasticNet"])
+def test_positive(name):
+    mine, theirs = (each.fit(X, y) for each in twins(name, positive=True))
+    assert (mine.coef_ == 0).any()
+    assert_same(mine, theirs, X)
+
+
+def test_rank_and_singular_values():
+    mine, theirs = (each.fit(X, y, WEIGHTS) for each in twins("LinearRegression"))
+    assert "singular_values" not in vars(mine.fit_)
+    assert_same(mine, theirs, X, ["rank_", "singular_"])
+
+
+def test_ridge_with_an_alpha_per_target():
+    features, Y = load_linnerud(return_X_y=True)
+    mine, theirs = twins("Ridge", alpha=np.array([1.0, 1e3, 1e5]))
+    assert_same(mine.fit(features, Y), theirs.fit(features, Y), features)
+    mine.fit(features[:8], Y[:8]).partial_fit(features[8:], Y[8:])
+    assert_same(mine, theirs, features)
+    with pytest.raises(ValueError, match="alpha has 3 values"):
+        mine.fit(features, Y[:, :2])
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+@pytest.mark.parametrize(
+    "cv", [None, 4, ShuffleSplit(3, random_state=0)], ids=["loo", "k", "shuffle"]
+)
+def test_ridge_cv_scores(cv, scoring, weights):
+    mine, theirs = (
+        e.fit(X, y, weights) for e in twins("RidgeCV", alphas=ALPHAS, cv=cv, scoring=scoring)
+    )
+    assert_same(mine, theirs, X, ["alpha_", "best_score_"])
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+@pytest.mark.parametrize("alpha_per_target", [False, True])
+@pytest.mark.parametrize("columns", [0, slice(1), slice(3)], ids=["vector", "column", "three"])
+def test_ridge_cv_results_by_row_and_target(columns, alpha_per_target, scoring):
+    features, Y = load_linnerud(return_X_y=True)
+    options = {"alphas": [1.0, 1e2, 1e4, 1e6], "scoring": scoring, "store_cv_results": True}
+    pair = twins("RidgeCV", alpha_per_target=alpha_per_target, **options)
+    mine, theirs = (each.fit(features, Y[:, columns], WEIGHTS[:20]) for each in pair)
+    assert_same(mine, theirs, features, ["alpha_", "cv_results_"])
+    assert_allclose(mine.best_score_, theirs.best_score_, rtol=RTOL)
+
+
+def test_ridge_cv_with_zero_weights():
+    weights = WEIGHTS * (GROUPS > 0)
+    mine, theirs = (e.fit(X, y, weights) for e in twins("RidgeCV", store_cv_results=True))
+    assert_same(mine, theirs, X, ["alpha_", "best_score_", "cv_results_"])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("name", ALL)
+def test_sparse_input_gives_the_dense_answer(name, layout):
+    dense = np.where(X > 0.02, 100 * X, 0)
+    sparse = scipy.sparse.csr_array(dense).asformat(layout)
+    estimator = getattr(ours, name)
+    assert_same(estimator().fit(sparse, y, WEIGHTS), estimator().fit(dense, y, WEIGHTS), sparse)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_degree_adds_powers(name):
+    features = X[:, [0, 2]] * 20
+    powers = np.hstack([features, features**2])
+    mine, expected = (
+        getattr(ours, name)(degree=2).fit(features, y),
+        getattr(ours, name)().fit(powers, y),
+    )
+    # SGD stops within 1e-6 of the least loss, so within about its root in the predictions.
+    rtol = 1e-2 if name == "SGDRegressor" else RTOL
+    assert_allclose(mine.predict(features), expected.predict(powers), rtol=rtol)
+    assert mine.n_features_in_ == 2
+    assert mine.fit_.names == ["x0", "x1", "x0^2", "x1^2"]
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+def test_partial_fit_is_exact_on_offset_data(name, start):
+    features = X + 1e8 * np.eye(10)[0]
+    estimator = getattr(ours, name)()
+    getattr(estimator, start)(features[:40], y[:40], WEIGHTS[:40])
+    for rows in (slice(40, 41), slice(41, 300), slice(300, None)):
+        estimator.partial_fit(features[rows], y[rows], WEIGHTS[rows])
+    whole = getattr(ours, name)().fit(features, y, WEIGHTS)
+    assert_allclose(estimator.fit_.params, whole.fit_.params, rtol=1e-10)
+    assert estimator.fit(features[:50], y[:50]).fit_.n_rows == 50
+
+
+def test_a_failed_partial_fit_leaves_the_fit():
+    estimator = ours.LinearRegression().partial_fit(X, y)
+    before = estimator.fit_
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.partial_fit(X[:2], [1, np.nan])
+    with pytest.raises(ValueError, match="degree=2 against 1"):
+        estimator.set_params(degree=2).partial_fit(X, y)
+    assert estimator.fit_ is before
+
+
+def test_sgd_regressor_is_sgd():
+    options = {"degree": 2, "l2": 0.5, "epochs": 3, "batch_size": 50, "seed": 4}
+    estimator = ours.SGDRegressor(fit_intercept=False, **options).fit(X, y, WEIGHTS)
+    fit = gf.sgd(X, y, weights=WEIGHTS, intercept=False, **options)
+    assert_array_equal(estimator.coef_, fit.coef)
+    assert estimator.n_iter_ == fit.n_iter
+
+
+def test_grid_search_over_a_pipeline_in_two_processes():
+    grid = [{"model": [each]} for name in TWINS for each in twins(name)]
+    grid += [{"model": [ours.SGDRegressor(), linear_model.LinearRegression()]}]
+    pipeline = sklearn.pipeline.Pipeline([("scale", StandardScaler()), ("model", ours.Ridge())])
+    search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise").fit(X, y)
+    mine, theirs = search.cv_results_["mean_test_score"].reshape(-1, 2).T
+    assert_allclose(mine[:-1], theirs[:-1], rtol=RTOL)
+    assert_allclose(mine[-1], theirs[-1], rtol=1e-2)
+
+
+def test_feature_elimination_reads_the_coefficients():
+    mine, theirs = (RFE(each, n_features_to_select=3).fit(X, y) for each in twins("Ridge"))
+    assert_array_equal(mine.ranking_, theirs.ranking_)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_weights_are_routed_through_a_pipeline(name):
+    with sklearn.config_context(enable_metadata_routing=True):
+        scaler = StandardScaler(with_mean=False, with_std=False).set_fit_request(
+            sample_weight=False
+        )
+        estimator = getattr(ours, name)().set_fit_request(sample_weight=True)
+        make_pipeline(scaler, estimator).fit(100 * X, y, sample_weight=WEIGHTS)
+    assert_same(estimator, getattr(ours, name)().fit(100 * X, y, WEIGHTS), X)
+
+
+@pytest.mark.parametrize(
+    ("cv", "scored"), [(GroupKFold(3), False), (GroupKFold(3), True), (None, True)]
+)
+def test_ridge_cv_routes_to_its_splitter_and_scorer(cv, scored):
+    groups = {"groups": GROUPS} if cv else {}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scoring = get_scorer("r2").set_score_request(sample_weight=True) if scored else None
+        pair = twins("RidgeCV", alphas=ALPHAS, cv=cv, scoring=scoring)
+        mine, theirs = (each.fit(X, y, WEIGHTS, **groups) for each in pair)
+    assert_same(mine, theirs, X, ["alpha_", "best_score_"])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_name_the_terms(frame):
+    table = frame({"age": X[:, 0], "tall": X[:, 1] > 0})
+    mine, theirs = (each.fit(table, y) for each in twins("LinearRegression"))
+    assert mine.fit_.names == list(mine.feature_names_in_) == ["age", "tall"]
+    assert_same(mine, theirs, table)
+
+
+def test_numbers_of_a_categorical_dtype_stay_numbers():
+    table = pd.DataFrame({"age": X[:, 0], "group": pd.Categorical(GROUPS)})
+    assert_same(*(each.fit(table, y) for each in twins("LinearRegression")), table)
+
+
+@pytest.mark.parametrize("kind", ["float64", "float32", "int32", "frame"])
+def test_the_features_are_not_copied(kind):
+    rng = np.random.default_rng(0)
+    features, target = rng.normal(0, 100, (40_000, 16)), rng.normal(size=40_000)
+    if kind == "frame":
+        features = pd.DataFrame(features).add_prefix("x").astype({"x3": "float32"})
+    else:
+        features = features.astype(kind)
+    ours.LinearRegression().fit(features, target)  # imports what it needs
+    tracemalloc.start()
+    ours.LinearRegression().fit(features, target)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < features.size  # less than even a mask would take
+
+
+def test_coefficients_cannot_drift_from_the_predictions():
+    with pytest.raises(NotFittedError):
+        _ = ours.Ridge().coef_
+    estimator = ours.Ridge().fit(X, y)
+    with pytest.raises(AttributeError):
+        estimator.coef_ = np.zeros(10)
+    with pytest.raises(ValueError, match="read-only"):
+        estimator.coef_[0] = 0
+
+
+@pytest.mark.parametrize(
+    ("estimator", "arguments", "message"),
+    [
+        (ours.Ridge(-1), {}, "alpha must be at least 0"),
+        (ours.ElasticNet(l1_ratio=2), {}, "l1_ratio"),
+        (ours.Lasso(), {"sample_weight": np.r_[WEIGHTS[1:], np.nan]}, "weights.*row 441"),
+        (ours.Lasso(), {"sample_weight": -WEIGHTS}, "negative"),
+        (ours.LinearRegression(fit_intercept="no"), {}, "fit_intercept"),
+        (ours.LinearRegression(), {"X": da.from_array(X)}, "X is a Dask collection"),
+        (ours.LinearRegression(), {"y": np.ma.masked_greater(y, 300)}, "y is missing"),
+        (ours.RidgeCV([0, 1]), {}, "alphas must be above 0"),
+        (ours.RidgeCV([]), {}, "alphas is empty"),
+        (ours.RidgeCV(cv=3, store_cv_results=True), {}, "incompatible"),
+        (ours.RidgeCV(cv=3), {"groups": GROUPS}, "enable_metadata_routing"),
+    ],
+)
+def test_bad_input_is_named(estimator, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        estimator.fit(**{"X": X, "y": y} | arguments)
