@@ -131,6 +131,8 @@ def test_ridge_cv_results_by_row_and_target(columns, alpha_per_target, scoring):
     features, Y = load_linnerud(return_X_y=True)
     options = {"alphas": [1.0, 1e2, 1e4, 1e6], "scoring": scoring, "store_cv_results": True}
     pair = twins("RidgeCV", alpha_per_target=alpha_per_target, **options)
+    if columns == 0:  # the option means nothing for a vector, and breaks scikit-learn's scoring
+        pair[1].set_params(alpha_per_target=False)
     mine, theirs = (each.fit(features, Y[:, columns], WEIGHTS[:20]) for each in pair)
     assert_same(mine, theirs, features, ["alpha_", "cv_results_"])
     assert_allclose(mine.best_score_, theirs.best_score_, rtol=RTOL)
