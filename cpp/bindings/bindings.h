@@ -65,6 +65,8 @@ py::array_t<T> to_array(std::vector<T>&& values) {
 void bind_table(py::module_& module);
 void bind_exact(py::module_& module);
 void bind_iterative(py::module_& module);
+void bind_selection(py::module_& module);
+void bind_many(py::module_& module);
 void bind_state(py::module_& module);
 
 }  // namespace gramfit::bindings

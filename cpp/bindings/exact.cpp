@@ -17,12 +17,16 @@ void bind_gram(py::module_& module) {
       .def_readonly("log_weights", &Gram::log_weights)
       .def("total_weight", &Gram::total_weight)
       .def("target_norms", &Gram::target_norms)
-      .def("feature_root", [](const Gram& gram, bool intercept, Index threads) {
-        return run_released(threads, [&](const Workers& w) { return feature_root(gram, intercept, w); });
-      })
-      .def("spread", [](const Gram& gram, const Objective& objective, Index threads) {
-        return run_released(threads, [&](const Workers& w) { return classical_spread(gram, objective, w); });
-      })
+      .def("feature_root",
+           [](const Gram& gram, bool intercept, Index threads) {
+             return run_released(
+                 threads, [&](const Workers& w) { return feature_root(gram, intercept, w); });
+           })
+      .def("spread",
+           [](const Gram& gram, const Objective& objective, Index threads) {
+             return run_released(
+                 threads, [&](const Workers& w) { return classical_spread(gram, objective, w); });
+           })
       .def("solve", [](const GramPtr& gram, const Objective& objective, Index threads) {
         return run_released(threads, [&](const Workers& w) { return solve(gram, objective, w); });
       });
@@ -31,15 +35,17 @@ void bind_gram(py::module_& module) {
                         const std::optional<Indices>& indices, Index threads) {
     const Table table = to_table(data);
     const Rows rows = to_rows(table, indices);
-    return run_released(threads, [&](const Workers& w) { return faithful_gram(table, rows, terms, w); });
+    return run_released(threads,
+                        [&](const Workers& w) { return faithful_gram(table, rows, terms, w); });
   });
   module.def("targets_gram", [](const py::tuple& data, Index threads) {
     const Table table = to_table(data);
     return run_released(threads, [&](const Workers& w) { return targets_gram(table, w); });
   });
-  module.def("merge", [](const std::vector<const Gram*>& parts, const TermsPtr& terms, Index threads) {
-    return run_released(threads, [&](const Workers& w) { return merge(parts, terms, w); });
-  });
+  module.def(
+      "merge", [](const std::vector<const Gram*>& parts, const TermsPtr& terms, Index threads) {
+        return run_released(threads, [&](const Workers& w) { return merge(parts, terms, w); });
+      });
 }
 
 void bind_solution(py::module_& module) {
@@ -52,26 +58,30 @@ void bind_solution(py::module_& module) {
       .def_readonly("digits", &Solution::digits)
       .def_readonly("gram", &Solution::gram)
       .def_readonly("feature_root", &Solution::feature_root)
-      .def("total_norms", [](const Solution& solution, bool centred) {
-        return solution.gram ? solution.gram->target_norms(centred) : solution.total_norms;
-      })
+      .def("total_norms", &Solution::totals)
       .def("whitened", &whitened)
-      .def("predict", [](const Solution& solution, const py::tuple& data, Eigen::Ref<MatrixXd> out, Index threads) {
-        const Table table = to_table(data);
-        return run_released(threads, [&](const Workers& w) { return predict(solution, table, out, w); });
-      })
+      .def("predict",
+           [](const Solution& solution, const py::tuple& data, Eigen::Ref<MatrixXd> out,
+              Index threads) {
+             const Table table = to_table(data);
+             return run_released(
+                 threads, [&](const Workers& w) { return predict(solution, table, out, w); });
+           })
       .def("measure", [](const Solution& solution, const py::tuple& data, Index threads) {
         const Table table = to_table(data);
-        return run_released(threads, [&](const Workers& w) { return residual_norms(solution, table, w); });
+        return run_released(threads,
+                            [&](const Workers& w) { return residual_norms(solution, table, w); });
       });
 
   // The flag spares the usual, untroubled fit any further call.
-  module.def("least_squares", [](const py::tuple& data, const Terms& terms, const Objective& objective, Index threads) {
+  module.def("least_squares", [](const py::tuple& data, const Terms& terms,
+                                 const Objective& objective, Index threads) {
     const Table table = to_table(data);
     Solution solution = run_released(threads, [&](const Workers& w) {
       return least_squares(table, table.all(), terms.shared_from_this(), objective, w);
     });
-    const bool plain = solution.gram && solution.undetermined.empty() && solution.digits >= kWantedDigits;
+    const bool plain =
+        solution.gram && solution.undetermined.empty() && solution.digits >= kWantedDigits;
     return std::pair(std::move(solution), plain);
   });
 }
@@ -80,19 +90,24 @@ void bind_spread(py::module_& module) {
   py::class_<Spread>(module, "Spread", py::module_local())
       .def_property_readonly("rank", [](const Spread& spread) { return spread.root.cols(); })
       .def("params_root", &Spread::params_root)
-      .def("prediction_errors", [](const Spread& spread, const py::tuple& data, Eigen::Ref<VectorXd> out, Index threads) {
-        const Table table = to_table(data);
-        run_released(threads, [&](const Workers& w) { spread.prediction_errors(table, out, w); });
-      })
-      .def("robust", [](const Spread& classical, const Solution& solution, const py::tuple& data, Index target,
-                        int leverage_power, const std::optional<Indices>& clusters, Index lags, Index threads) {
+      .def(
+          "prediction_errors",
+          [](const Spread& spread, const py::tuple& data, Eigen::Ref<VectorXd> out, Index threads) {
+            const Table table = to_table(data);
+            run_released(threads,
+                         [&](const Workers& w) { spread.prediction_errors(table, out, w); });
+          })
+      .def("robust", [](const Spread& classical, const Solution& solution, const py::tuple& data,
+                        Index target, int leverage_power, const std::optional<Indices>& clusters,
+                        Index lags, Index threads) {
         const Table table = to_table(data);
         Sandwich sandwich{.leverage_power = leverage_power, .lags = lags};
         if (clusters) sandwich.clusters = std::span(clusters->data(), clusters->size());
         Spread spread = run_released(threads, [&](const Workers& w) {
           return robust_spread(solution, classical, table, target, sandwich, w);
         });
-        const int exponent = solution.basis.target(target).exponent + solution.basis.weight_exponent;
+        const int exponent =
+            solution.basis.target(target).exponent + solution.basis.weight_exponent;
         return std::pair(std::move(spread), scaled(1.0, -exponent));
       });
 }

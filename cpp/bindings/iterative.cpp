@@ -14,7 +14,8 @@ py::tuple to_python(Run run) {
 }
 
 template <class Job>
-py::tuple run_reporting(const Schedule& schedule, const py::function& report, Index threads, Job job) {
+py::tuple run_reporting(const Schedule& schedule, const py::function& report, Index threads,
+                        Job job) {
   return to_python(run_released(threads, job, [&] { report(schedule.steps->load()); }));
 }
 
@@ -22,7 +23,8 @@ py::tuple run_reporting(const Schedule& schedule, const py::function& report, In
 
 void bind_iterative(py::module_& module) {
   py::class_<Schedule>(module, "Schedule", py::module_local())
-      .def(py::init<std::optional<double>, double, MatrixXd, double, std::optional<double>, Index, Index, Index>());
+      .def(py::init<std::optional<double>, double, MatrixXd, double, std::optional<double>, Index,
+                    Index, Index>());
 
   py::class_<Source>(module, "Source", py::module_local())
       .def(py::init<MatrixXd, double, VectorXd, VectorXd, double>())
@@ -36,21 +38,28 @@ void bind_iterative(py::module_& module) {
 
   py::class_<Textbook>(module, "Textbook", py::module_local())
       .def(py::init<const TermsPtr&, const Objective&, Schedule>())
-      .def("step", [](Textbook& run, const py::tuple& data, Index threads) {
-        const Table table = to_table(data);
-        return run_released(threads, [&](const Workers& w) { return run.step(table, w); });
-      })
-      .def("finish", [](Textbook& run, const py::tuple& data) { return to_python(run.finish(to_table(data))); });
+      .def("step",
+           [](Textbook& run, const py::tuple& data, Index threads) {
+             const Table table = to_table(data);
+             return run_released(threads, [&](const Workers& w) { return run.step(table, w); });
+           })
+      .def("finish", [](Textbook& run, const py::tuple& data) {
+        return to_python(run.finish(to_table(data)));
+      });
 
   module.def("mean_score", &mean_score);
 
-  module.def("gradient_descent", [](const std::shared_ptr<const Gram>& gram, const Objective& objective,
-                                    const Schedule& schedule, const py::function& report) {
-    return run_reporting(schedule, report, 1, [&](const Workers& w) { return gradient_descent(gram, objective, schedule, w); });
-  });
+  module.def("gradient_descent",
+             [](const std::shared_ptr<const Gram>& gram, const Objective& objective,
+                const Schedule& schedule, const py::function& report) {
+               return run_reporting(schedule, report, 1, [&](const Workers& w) {
+                 return gradient_descent(gram, objective, schedule, w);
+               });
+             });
 
-  module.def("sgd", [](const std::variant<py::tuple, Source>& rows, const Random::State& state, const TermsPtr& terms,
-                       const Objective& objective, const Schedule& schedule, const py::function& report, Index threads) {
+  module.def("sgd", [](const std::variant<py::tuple, Source>& rows, const Random::State& state,
+                       const TermsPtr& terms, const Objective& objective, const Schedule& schedule,
+                       const py::function& report, Index threads) {
     const auto run_on = [&](const auto& data) {
       return run_reporting(schedule, report, threads, [&](const Workers& w) {
         return sgd(data, Random(state), terms, objective, schedule, w);

@@ -23,6 +23,8 @@ void bind_all(py::module_& module) {
   bind_table(module);
   bind_exact(module);
   bind_iterative(module);
+  bind_selection(module);
+  bind_many(module);
   bind_state(module);
 }
 

@@ -1,5 +1,5 @@
-// The core's values as dictionaries of numbers and arrays, which is all that a pickle holds of them.
-// Stored pickles depend on these keys: change them only with a new format version.
+// The core's values as dictionaries of numbers and arrays, which is all that a pickle holds of
+// them. Stored pickles depend on these keys: change them only with a new format version.
 #include "bindings/bindings.h"
 #include "gramfit/model/covariance.h"
 

@@ -19,7 +19,8 @@ void append_chunk(Field& field, py::handle object) {
   field.item_size = type.itemsize();
   field.swapped = type.byteorder() == (std::endian::native == std::endian::little ? '>' : '<');
   field.width = array.ndim() == 2 ? array.shape(1) : 1;
-  const Index first = field.chunks.empty() ? 0 : field.chunks.back().first_row + field.chunks.back().rows;
+  const Index first =
+      field.chunks.empty() ? 0 : field.chunks.back().first_row + field.chunks.back().rows;
   field.chunks.push_back({static_cast<const std::byte*>(array.data()), first, array.shape(0),
                           array.strides(0), array.ndim() == 2 ? array.strides(1) : 0});
 }
@@ -78,7 +79,8 @@ void bind_table(py::module_& module) {
       .def("__len__", &Terms::size)
       .def("factors", [](const Terms& terms) {
         std::vector<std::pair<Index, Index>> factors;
-        for (Index t = 1; t < terms.size(); ++t) factors.emplace_back(terms[t].parent, terms[t].feature);
+        for (Index t = 1; t < terms.size(); ++t)
+          factors.emplace_back(terms[t].parent, terms[t].feature);
         return factors;
       });
 

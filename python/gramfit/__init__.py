@@ -15,21 +15,29 @@ from gramfit._errors import (
 )
 from gramfit._exact import least_squares
 from gramfit._fit import Fit, History
+from gramfit._fits import Fits
 from gramfit._gram import Gram
 from gramfit._info import __version__, info
 from gramfit._iterative import gradient_descent, sgd
+from gramfit._many import fit_groups, fit_rolling
+from gramfit._selection import CrossValidation, cross_validate
 
 __all__ = [
     "AccuracyWarning",
     "ConvergenceWarning",
+    "CrossValidation",
     "DivergenceError",
     "Fit",
+    "Fits",
     "Gram",
     "History",
     "RankWarning",
     "UnavailableError",
     "__version__",
+    "cross_validate",
     "datasets",
+    "fit_groups",
+    "fit_rolling",
     "gradient_descent",
     "info",
     "least_squares",

@@ -46,6 +46,11 @@ class Tasks {
 
   [[nodiscard]] Index index() const { return task_; }
 
+  /// For a long task to work with: this thread alone, which polls if it is the caller's.
+  [[nodiscard]] Workers own_thread() const {
+    return {.interrupt = caller_ != nullptr ? caller_->interrupt : nullptr};
+  }
+
   /// Runs `action` after that of every earlier task. Either all tasks call this, or none.
   template <class Action>
   void in_order(Action action) {

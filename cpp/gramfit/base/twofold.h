@@ -6,11 +6,14 @@
 
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "gramfit/base/simd.h"
 
 namespace gramfit {
 
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kUnit = 0x1p-53;
 inline constexpr double kUnitSquared = kUnit * kUnit;
 

@@ -28,7 +28,8 @@ inline void apply_pivots(Scalar* matrix, Index size, Index k, Index first, Index
   }
 }
 
-/// Gram and Schmidt's process, carried out on the sums of products: LDLᵀ with L⁻¹ formed on the way.
+/// Gram and Schmidt's process, carried out on the sums of products: LDLᵀ with L⁻¹ formed on the
+/// way.
 ///
 /// Afterwards column j holds, above the diagonal, the combination v_j of earlier columns that it
 /// sheds (with v_j[j] = 1 understood); on it, the squared norm of what is left; and below it, L·D.

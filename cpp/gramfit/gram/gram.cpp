@@ -13,7 +13,8 @@ void check_gram_size(Index terms, Index targets) {
 }
 
 void require_rows(Index live) {
-  if (live == 0) throw std::domain_error("no rows are left to fit: each is missing or has zero weight");
+  if (live == 0)
+    throw std::domain_error("no rows are left to fit: each is missing or has zero weight");
 }
 
 Matrix<Dd> Gram::unmixed_sums() const { return mixing ? congruence(sums, inverse(*mixing)) : sums; }

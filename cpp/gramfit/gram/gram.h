@@ -25,7 +25,7 @@ struct Gram {
   std::optional<Sparse> mixing;
 
   Matrix<Dd> sums;
-  Index rows = 0;  ///< those with weight
+  Index rows = 0;          ///< those with weight
   double log_weights = 0;  ///< Σ log w over them, for the likelihood
 
   /// Per feature, the relative error that its storage type allows.
@@ -67,7 +67,9 @@ struct Gram {
   /// Per target, √Σw·y² in its units, with y taken about its mean or about zero.
   [[nodiscard]] VectorXd target_norms(bool centred) const;
 
-  [[nodiscard]] double total_weight() const { return scaled(sums(0, 0).high, -2 * basis.weight_exponent); }
+  [[nodiscard]] double total_weight() const {
+    return scaled(sums(0, 0).high, -2 * basis.weight_exponent);
+  }
 
  private:
   void rescale(const Basis& other);

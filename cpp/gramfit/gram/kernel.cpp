@@ -118,7 +118,8 @@ struct Blocks {
     const Span piece = prefetcher.take();
     const auto step = static_cast<std::uint32_t>(piece.bytes * kLanes + rows - 1) /
                       static_cast<std::uint32_t>(rows);
-    auto ahead = reinterpret_cast<std::uintptr_t>(piece.bytes > 0 ? piece.data : static_cast<const void*>(high));
+    auto ahead = reinterpret_cast<std::uintptr_t>(piece.bytes > 0 ? piece.data
+                                                                  : static_cast<const void*>(high));
     for (Index i = 0; i < rows; i += kLanes, ahead += step) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(*-int-to-ptr)
       std::array<Twofold<Vec>, kWidth> partners;                       // NOLINT(*-member-init)
@@ -175,8 +176,13 @@ void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total) cons
   const auto run = [&]<class Sum>() {
     const Index width = right.end - right.first;
     const Index blocks = ceil_divide(width * width, 2 * kGroup * Sum::kPartners);
-    Blocks<Sum>{tile.high.data(), tile.low.data(), norms_.data(), tile.high.rows(), tile.padded,
-                total, Prefetcher(tile.lookahead, blocks, tile.padded / kLanes)}
+    Blocks<Sum>{tile.high.data(),
+                tile.low.data(),
+                norms_.data(),
+                tile.high.rows(),
+                tile.padded,
+                total,
+                Prefetcher(tile.lookahead, blocks, tile.padded / kLanes)}
         .run(left, right);
   };
   if constexpr (!kIsDd<Scalar>) {

@@ -19,7 +19,8 @@ Basis joint_basis(const std::vector<Gram>& parts, const std::shared_ptr<const Te
     for (Index v = 0; v < joint.variables(); ++v) {
       const Index own = part.basis.counterpart(joint, v);
       const auto [shift, exponent] = part.basis.axes[own];
-      const auto [mean, deviation] = moments(part.mixing ? unmixed : part.sums, part.basis.column_of(own));
+      const auto [mean, deviation] =
+          moments(part.mixing ? unmixed : part.sums, part.basis.column_of(own));
       shifts(p, v) = shift;
       means(p, v) = scaled(mean, -exponent);
       deviations(p, v) = scaled(deviation, -exponent);

@@ -15,22 +15,25 @@ namespace {
 /// Problems of up to this many rows × columns² start in double-double.
 constexpr Index kSmallProblem = 4096;
 
+/// Mixing always runs in double-double, since its purpose is cancellation.
 template <class Scalar>
 void sum_in(const Design& design, Rows rows, const Workers& workers, Gram& gram) {
-  std::optional<Mixer<Scalar>> mixer;
+  std::optional<Mixer<Dd>> mixer;
   if (gram.mixing) mixer.emplace(Matrix<Dd>(*gram.mixing));
-  const auto fill = [&](Index start, Tile<Scalar>& tile) {
+  const auto fill = [&](Index start, auto& tile, Tile<Scalar>& summed) {
     design.fill(rows.slice(start, kTileRows), tile);
-    design.locate(rows.slice(start + kTileRows, kTileRows), tile.lookahead);
+    design.locate(rows.slice(start + kTileRows, kTileRows), summed.lookahead);
   };
   const auto make_filler = [&]() -> Filler<Scalar> {
-    if (!mixer) return fill;
-    return [&, unmixed = Tile<Scalar>(kTileRows, design.columns())](Index start, Tile<Scalar>& tile) mutable {
-      fill(start, unmixed);
+    if (!mixer) return [&](Index start, Tile<Scalar>& tile) { fill(start, tile, tile); };
+    return [&, unmixed = Tile<Dd>(std::min(rows.count, kTileRows), design.columns())](
+               Index start, Tile<Scalar>& tile) mutable {
+      fill(start, unmixed, tile);
       mixer->apply(unmixed, tile);
     };
   };
-  Products products = accumulate<Scalar>(rows.count, design.columns(), make_filler, workers);
+  Products products =
+      accumulate<Scalar>(rows.count, design.columns(), std::cref(make_filler), workers);
   gram.noise = rounding_noise<Scalar>(products, rows.count);
   gram.sums = std::move(products.sums);
   gram.rows = products.live;
@@ -47,17 +50,20 @@ bool well_placed(const Gram& gram) {
     const auto [mean, deviation] = moments(gram.sums, gram.basis.column_of(v));
     // A constant was scaled by its own size, so its zeros are true ones, unless it is itself zero.
     if (mean == 0 && deviation == 0 && gram.basis.axes[v].shift != 0) continue;
-    if (!(std::abs(mean) < 16 * deviation) || std::abs(std::ilogb(deviation)) > widest) return false;
+    if (!(std::abs(mean) < 16 * deviation) || std::abs(std::ilogb(deviation)) > widest)
+      return false;
   }
   return true;
 }
 
 bool alike(const Basis& a, const Basis& b) {
   return std::abs(a.weight_exponent - b.weight_exponent) < 32 &&
-         std::ranges::equal(a.axes, b.axes, [](Basis::Axis p, Basis::Axis q) {
-           return std::abs(p.exponent - q.exponent) <= 2 &&
-                  std::abs(scaled(p.shift - q.shift, q.exponent)) < 0.5;
-         });
+         std::ranges::equal(
+             a.axes, b.axes,
+             [](Basis::Axis p, Basis::Axis q) {
+               return std::abs(p.exponent - q.exponent) <= 2 &&
+                      std::abs(scaled(p.shift - q.shift, q.exponent)) < 0.5;
+             });
 }
 
 /// The chance that two of these values are the same and too long to be summed exactly.
@@ -101,8 +107,28 @@ double worst_error(const Gram& gram, const Workers& workers) {
   if (!w) return 1;
   const MatrixXd distortion = (gram.noise.asDiagonal() * *w).array().square();
   const double terms = distortion.leftCols(gram.terms()).rowwise().sum().maxCoeff();
-  const double all = std::max(terms, distortion.rightCols(gram.basis.targets()).colwise().sum().maxCoeff());
+  const double all =
+      std::max(terms, distortion.rightCols(gram.basis.targets()).colwise().sum().maxCoeff());
   return std::max(std::sqrt(terms * all * static_cast<double>(gram.rows)), all / 10);
+}
+
+/// If float64 serves the terms well and only a nearly perfect fit defeats it, the map that replaces
+/// the targets by their residuals. Float64 then serves those too.
+std::optional<Sparse> perfect_fit_residuals(const Gram& gram, const Workers& workers) {
+  const Index terms = gram.terms();
+  const auto w = inverse_factor(gram.sums, terms, workers);
+  const VectorXd squares = gram.sums.diagonal().cast<double>();
+  if (!w || !(w->rowwise().squaredNorm().cwiseProduct(squares.head(terms)).maxCoeff() < 1e4))
+    return std::nullopt;
+  const MatrixXd whitened =
+      w->transpose() * gram.sums.topRightCorner(terms, gram.basis.targets()).cast<double>().eval();
+  const ArrayXd explained = whitened.colwise().squaredNorm();
+  if (!(explained > (1 - 1e-4) * squares.tail(explained.size()).array()).any()) return std::nullopt;
+  const MatrixXd fits = *w * whitened;
+  return build_sparse(squares.size(), squares.size(), [&](Index j, auto emit) {
+    for (Index t = 0; t < terms && j >= terms; ++t) emit(t, -fits(t, j - terms));
+    emit(j, 1.0);
+  });
 }
 
 }  // namespace
@@ -129,7 +155,16 @@ Passes::Passes(const Table& table, Rows rows, const std::shared_ptr<const Terms>
 
 bool Passes::refine() {
   if (gram->rows == 0) return false;
+  if (!gram->precise && !gram->mixing) {
+    gram->mixing = perfect_fit_residuals(*gram, workers_);
+    if (gram->mixing) {
+      sum();
+      return true;
+    }
+  }
   if (!gram->precise) {
+    if (gram->mixing) gram->sums = gram->unmixed_sums();
+    gram->mixing.reset();
     // A variable that is not far off needs no shift here. Without one its values have no low parts,
     // which saves the kernel half of its work.
     for (Index v = 0; v < gram->basis.variables() && gram->basis.terms->linear(); ++v) {
@@ -169,15 +204,15 @@ Gram faithful_gram(const Table& table, Rows rows, const std::shared_ptr<const Te
   constexpr double kTolerable = 1e-12;
   Passes passes(table, rows, terms, workers);
   Gram& gram = *passes.gram;
-  const double error = gram.precise ? 1 : worst_error(gram, workers);
-  if (error <= kTolerable) {
-    gram.inherited_error = error;
-    gram.noise = 2 * kUnit * column_norms(gram.sums);
-    gram.precise = true;
-  } else {
-    while (passes.refine()) {
+  do {
+    const double error = gram.precise ? 1 : worst_error(gram, workers);
+    if (error <= kTolerable) {
+      gram.inherited_error = error;
+      gram.noise = 2 * kUnit * column_norms(gram.sums);
+      gram.precise = true;
+      break;
     }
-  }
+  } while (passes.refine());
   return std::move(gram);
 }
 

@@ -1,4 +1,4 @@
-// The three passes that make a Gram from rows, each more exact and more costly than the last.
+// The passes that make a Gram from rows, each more exact and more costly than the last.
 #pragma once
 
 #include "gramfit/gram/gram.h"
@@ -15,7 +15,8 @@ class Passes {
          const Workers& workers);
 
   /// Makes the next pass: in double-double, and after that with weak columns replaced by their
-  /// residuals. Returns false if another pass would gain nothing.
+  /// residuals. A nearly perfect fit first gets a float64 pass over its residuals. Returns false if
+  /// another pass would gain nothing.
   bool refine();
 
   /// Each pass overwrites it.

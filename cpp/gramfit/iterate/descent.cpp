@@ -8,8 +8,8 @@
 namespace gramfit {
 namespace {
 
-/// Makes the other columns orthogonal to the first, and scales each unknown's to unit norm. One that
-/// is constant to within rounding is left as small as it is.
+/// Makes the other columns orthogonal to the first, and scales each unknown's to unit norm. One
+/// that is constant to within rounding is left as small as it is.
 void standardise(System& system) {
   const Matrix<Dd>& sums = system.sums();
   const Index size = sums.cols();
@@ -19,7 +19,8 @@ void standardise(System& system) {
     emit(j, 1.0);
   }));
   const VectorXd norms = column_norms(system.sums());
-  const VectorXd floor = 4 * system.noise + magnitudes(system.coordinates.to_gram.value(), system.rounding);
+  const VectorXd floor =
+      4 * system.noise + magnitudes(system.coordinates.to_gram.value(), system.rounding);
   system.substitute(build_sparse(size, size, [&](Index j, auto emit) {
     emit(j, j < system.unknowns() && norms[j] > floor[j] ? 1 / norms[j] : 1.0);
   }));
@@ -49,10 +50,12 @@ Run gradient_descent(const std::shared_ptr<const Gram>& gram, const Objective& o
   MatrixXd x = chart.unknowns(schedule.init);
   MatrixXd gradient = a * x - q;
   const VectorXd norms = column_norms(system.sums());
-  const VectorXd per_norm = norms.head(unknowns).unaryExpr([](double n) { return n > 0 ? 1 / n : 0.0; });
+  const VectorXd per_norm =
+      norms.head(unknowns).unaryExpr([](double n) { return n > 0 ? 1 / n : 0.0; });
   const auto slope = [&](Index k) { return gradient.col(k).cwiseProduct(per_norm).squaredNorm(); };
   const VectorXd flat = VectorXd::NullaryExpr(x.cols(), [&](Index k) {
-    return square(schedule.tol) * (norms[unknowns + k] > 0 ? square(norms[unknowns + k]) : slope(k));
+    return square(schedule.tol) *
+           (norms[unknowns + k] > 0 ? square(norms[unknowns + k]) : slope(k));
   });
   const auto done = [&] {
     if (schedule.gradient_tol) return chart.gradient_norm2(gradient) <= *schedule.gradient_tol;
@@ -102,7 +105,8 @@ Run gradient_descent(const std::shared_ptr<const Gram>& gram, const Objective& o
   }
 
   const Matrix<Dd> fits = chart.fits(x);
-  run.solution = make_solution(nullptr, system.coordinates, fits, times(system.coordinates.to_raw, fits));
+  run.solution =
+      make_solution(nullptr, system.coordinates, fits, times(system.coordinates.to_raw, fits));
   attach(run.solution, gram);
   return run;
 }

@@ -9,7 +9,8 @@ Chart::Chart(const Coordinates& coordinates)
 
 MatrixXd Chart::unknowns(const MatrixXd& params) const {
   const Index terms = params.rows();
-  Matrix<Dd> raw = -Matrix<Dd>::Identity(from_raw_.cols(), from_raw_.cols()).rightCols(params.cols());
+  Matrix<Dd> raw =
+      -Matrix<Dd>::Identity(from_raw_.cols(), from_raw_.cols()).rightCols(params.cols());
   raw.topRows(terms) = Matrix<Dd>::NullaryExpr(terms, params.cols(), [&](Index t, Index k) {
     return Dd(scaled(params(t, k), exponents_[terms + k] - exponents_[t]));
   });
@@ -23,8 +24,10 @@ double Chart::gradient_norm2(const MatrixXd& gradient) const {
   for (Index k = 0; k < gradient.cols(); ++k) {
     for (Index t = coordinates_.objective.intercept ? 0 : 1; t < terms; ++t) {
       double entry = 0;
-      for (Sparse::InnerIterator j(from_raw_, t); j; ++j) entry += j.value().high * gradient(j.row(), k);
-      total += square(scaled(entry, -exponents_[t] - exponents_[terms + k] - 2 * basis.weight_exponent));
+      for (Sparse::InnerIterator j(from_raw_, t); j; ++j)
+        entry += j.value().high * gradient(j.row(), k);
+      total +=
+          square(scaled(entry, -exponents_[t] - exponents_[terms + k] - 2 * basis.weight_exponent));
     }
   }
   return total;

@@ -52,7 +52,9 @@ class Chart {
   /// ‖g‖² in the user's parameters, for a gradient in the unknowns.
   [[nodiscard]] double gradient_norm2(const MatrixXd& gradient) const;
 
-  [[nodiscard]] Matrix<Dd> fits(const MatrixXd& x) const { return coordinates_.with_targets(x.cast<Dd>()); }
+  [[nodiscard]] Matrix<Dd> fits(const MatrixXd& x) const {
+    return coordinates_.with_targets(x.cast<Dd>());
+  }
 
   void record(const MatrixXd& x, double gradient_norm2, double score, History& history) const;
 

@@ -19,7 +19,8 @@ Run sgd(const Table& table, Random random, const std::shared_ptr<const Terms>& t
 /// The textbook recursion, for a caller that has the batches.
 class Textbook {
  public:
-  Textbook(const std::shared_ptr<const Terms>& terms, const Objective& objective, Schedule schedule);
+  Textbook(const std::shared_ptr<const Terms>& terms, const Objective& objective,
+           Schedule schedule);
 
   /// Returns false once the run is over. Throws BadValue and Divergence.
   bool step(const Table& batch, const Workers& workers);

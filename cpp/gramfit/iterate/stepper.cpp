@@ -72,7 +72,8 @@ void Stepper::watch(Tile<double>& tile) {
   if (loss <= kGrowth * usual_loss_) return;
   const auto z = tile.high.topRows(tile.padded);
   usual_loss_ = std::max(usual_loss_, z.rightCols(x.cols()).squaredNorm());
-  const double tiles = std::max(static_cast<double>(schedule_.batch_size) / static_cast<double>(tile.rows), 1.0);
+  const double tiles =
+      std::max(static_cast<double>(schedule_.batch_size) / static_cast<double>(tile.rows), 1.0);
   const double trace = tiles * z.leftCols(z.cols() - x.cols()).squaredNorm() + l2_;
   if (std::isfinite(loss) && (loss <= kGrowth * usual_loss_ || rate * trace <= 2)) return;
   throw Divergence(run.steps, 1 / trace);
@@ -116,5 +117,19 @@ bool Stepper::step(double share) {
 }
 
 void Stepper::close(double share) { finish_gradient(share); }
+
+RowLengths row_lengths(const Table& table, const std::shared_ptr<const Terms>& terms) {
+  const Basis raw = Basis::raw(terms, total_width(table.targets));
+  const Design design(table, raw);
+  Tile<double> tile(kTileRows, raw.columns());
+  RowLengths lengths;
+  for (Index start = 0; start < table.rows; start += kTileRows) {
+    design.fill(table.all().slice(start, kTileRows), tile);
+    const VectorXd squares =
+        tile.high.topLeftCorner(tile.rows, terms->size()).rowwise().squaredNorm();
+    lengths = {lengths.total + squares.sum(), std::max(lengths.longest, squares.maxCoeff())};
+  }
+  return lengths;
+}
 
 }  // namespace gramfit

@@ -63,4 +63,11 @@ class Stepper {
   double shares_ = 0;
 };
 
+/// The sum and the largest of the rows' w·‖terms‖². They bound the curvature of any batch.
+struct RowLengths {
+  double total = 0;
+  double longest = 0;
+};
+RowLengths row_lengths(const Table& table, const std::shared_ptr<const Terms>& terms);
+
 }  // namespace gramfit

@@ -20,7 +20,8 @@ using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::Ro
 Matrix<Dd> independent_meat(const Projection& projection, Index rows, Index rank, int power,
                             const Workers& workers) {
   const auto make_filler = [&]() -> Filler<double> {
-    return [=, read = projection.reader(kTileRows), factors = ArrayXd()](Index start, Tile<double>& out) mutable {
+    return [=, read = projection.reader(kTileRows), factors = ArrayXd()](
+               Index start, Tile<double>& out) mutable {
       const Rows part = Rows{.count = rows}.slice(start, kTileRows);
       const auto tile = read(part);
       factors.setOnes(tile.rows());
@@ -78,8 +79,8 @@ Matrix<Dd> cluster_meat(const Projection& projection, Index rank, std::span<cons
   return outer_sum(sums, workers);
 }
 
-/// Bartlett's weights 1 − l/(L + 1) are the overlaps of windows of L + 1 rows, so the meat is the sum
-/// of the outer products of the moving sums, over L + 1. The cost does not grow with L.
+/// Bartlett's weights 1 − l/(L + 1) are the overlaps of windows of L + 1 rows, so the meat is the
+/// sum of the outer products of the moving sums, over L + 1. The cost does not grow with L.
 Matrix<Dd> lagged_meat(const Projection& projection, Index rows, Index rank, Index lags,
                        const Workers& workers) {
   MatrixXd recent = MatrixXd::Zero(rank, lags + 1);
@@ -142,25 +143,27 @@ Spread robust_spread(const Solution& solution, const Spread& classical, const Ta
   matrix.topLeftCorner(classical.root.rows(), rank) = classical.root;
   matrix.col(rank) = solution.fits.col(target);
   matrix(0, rank + 1) = 1.0;
-  const double total = solution.gram->target_norms(true)[target];
-  const bool tight = kMostCancellation * solution.residual_norms[target] < total;
-  const Projection projection(table, basis, matrix, solution.cancels || classical.cancels || tight);
+  const Projection projection(table, basis, matrix,
+                              classical.cancels || residuals_cancel(solution));
 
   const Matrix<Dd> meat =
       !sandwich.clusters.empty() ? cluster_meat(projection, rank, sandwich.clusters, workers)
-      : sandwich.lags > 0 ? lagged_meat(projection, table.rows, rank, sandwich.lags, workers)
-                          : independent_meat(projection, table.rows, rank, sandwich.leverage_power, workers);
+      : sandwich.lags > 0
+          ? lagged_meat(projection, table.rows, rank, sandwich.lags, workers)
+          : independent_meat(projection, table.rows, rank, sandwich.leverage_power, workers);
   const Matrix<Dd> root = root_of(meat, std::sqrt(kUnit) / 4 * column_norms(meat), workers);
   return {basis, times(classical.root, root.transpose()), classical.cancels};
 }
 
-std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, const Spread& classical, const Spread& robust) {
+std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target,
+                                       const Spread& classical, const Spread& robust) {
   const Gram& gram = *solution.gram;
   const Sparse to_gram = gram.mixing ? inverse(*gram.mixing) : identity(gram.basis.columns());
   const Matrix<Dd> duals = times(gram.sums, times(to_gram, classical.root));  // W⁻¹ = Wᵀ·G
   Matrix<Dd> fit = solution.fits.col(target).head(gram.terms());
   fit(0, 0) += gram.basis.target(target).offset();
-  return {inner(duals, times(to_gram, fit)).cast<double>(), inner(duals, times(to_gram, robust.root)).cast<double>()};
+  return {inner(duals, times(to_gram, fit)).cast<double>(),
+          inner(duals, times(to_gram, robust.root)).cast<double>()};
 }
 
 MatrixXd feature_root(const Gram& gram, bool intercept, const Workers& workers) {

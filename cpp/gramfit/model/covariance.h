@@ -1,4 +1,5 @@
-// The uncertainty of a fit, held as a square root in the shifted basis, where offsets cannot hurt it.
+// The uncertainty of a fit, held as a square root in the shifted basis, where offsets cannot hurt
+// it.
 #pragma once
 
 #include <span>
@@ -18,10 +19,12 @@ struct Spread {
   [[nodiscard]] MatrixXd params_root() const;
 
   /// The standard error of each row's fitted value, at σ = 1.
-  void prediction_errors(const Table& table, Eigen::Ref<VectorXd> out, const Workers& workers) const;
+  void prediction_errors(const Table& table, Eigen::Ref<VectorXd> out,
+                         const Workers& workers) const;
 };
 
-/// The classical spread, whose root whitens the design. With a penalty it whitens the normal matrix.
+/// The classical spread, whose root whitens the design. With a penalty it whitens the normal
+/// matrix.
 Spread classical_spread(const Gram& gram, const Objective& objective, const Workers& workers);
 
 /// How scores e·z are combined into the middle of the sandwich.
@@ -31,14 +34,15 @@ struct Sandwich {
   Index lags = 0;                   ///< of Bartlett's window
 };
 
-/// One target's robust spread, with no small-sample factor. Its σ is 2^−(the target's exponent + the
-/// weights').
+/// One target's robust spread, with no small-sample factor. Its σ is 2^−(the target's exponent +
+/// the weights').
 Spread robust_spread(const Solution& solution, const Spread& classical, const Table& table,
                      Index target, const Sandwich& sandwich, const Workers& workers);
 
 /// One target's fit and its robust root, both in the coordinates that the classical root whitens.
 /// With an intercept, that is the first of them.
-std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, const Spread& classical, const Spread& robust);
+std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target,
+                                       const Spread& classical, const Spread& robust);
 
 /// A matrix with the singular values of the features, centred if there is an intercept.
 MatrixXd feature_root(const Gram& gram, bool intercept, const Workers& workers);

@@ -7,12 +7,13 @@ namespace {
 
 template <class Scalar>
 Projection::Reader make_reader(const Design& design, const Mixer<Scalar>& mixer, Index capacity) {
-  return [&, in = Tile<Scalar>(capacity, design.columns()),
-          out = Tile<Scalar>(capacity, mixer.outputs())](Rows rows) mutable -> Eigen::Ref<MatrixXd> {
-    design.fill(rows, in);
-    mixer.apply(in, out);
-    return out.high.topRows(out.padded);
-  };
+  return
+      [&, in = Tile<Scalar>(capacity, design.columns()),
+       out = Tile<double>(capacity, mixer.outputs())](Rows rows) mutable -> Eigen::Ref<MatrixXd> {
+        design.fill(rows, in);
+        mixer.apply(in, out);
+        return out.high.topRows(out.padded);
+      };
 }
 
 }  // namespace
@@ -28,13 +29,15 @@ Projection::Projection(const Table& table, const Basis& basis, const Matrix<Dd>&
 }
 
 Projection::Reader Projection::reader(Index capacity) const {
-  return precise_ ? make_reader(design_, *precise_, capacity) : make_reader(design_, plain_.value(), capacity);
+  return precise_ ? make_reader(design_, *precise_, capacity)
+                  : make_reader(design_, plain_.value(), capacity);
 }
 
 bool predict(const Solution& solution, const Table& table, Eigen::Ref<MatrixXd> out,
              const Workers& workers) {
   const Basis& basis = solution.basis;
-  const Projection projection(table, basis, solution.fits.topRows(basis.terms->size()), solution.cancels, false);
+  const Projection projection(table, basis, solution.fits.topRows(basis.terms->size()),
+                              solution.cancels, false);
   std::atomic<bool> finite = true;
   projection.sweep(table.rows, workers, [&](Tasks&, auto each_tile) {
     each_tile([&](Index start, const auto& tile) {
@@ -53,7 +56,9 @@ VectorXd residual_norms(const Solution& solution, const Table& table, const Work
   Basis basis = solution.basis;  // with the weights and residuals of these rows in range
   basis.weight_exponent = pilot_survey(table, table.all(), basis.terms).weight_exponent;
   const Projection projection(table, basis, solution.fits, solution.cancels, false);
-  const auto extend = [](VectorXd& norms, Index k, double more) { norms[k] = std::hypot(norms[k], more); };
+  const auto extend = [](VectorXd& norms, Index k, double more) {
+    norms[k] = std::hypot(norms[k], more);
+  };
   VectorXd total = VectorXd::Zero(basis.targets());
   projection.sweep(table.rows, workers, [&](Tasks& tasks, auto each_tile) {
     VectorXd block = VectorXd::Zero(total.size());

@@ -31,8 +31,9 @@ void delete_column(Matrix<Dd>& r, Index size, Index column) {
   }
 }
 
-/// Moves the active coefficients along `direction`, by `most` or until one of them reaches zero. That
-/// one is dropped, and true returned. An infinite `most` with no such coefficient moves nothing.
+/// Moves the active coefficients along `direction`, by `most` or until one of them reaches zero.
+/// That one is dropped, and true returned. An infinite `most` with no such coefficient moves
+/// nothing.
 template <class State>
 bool advance(State& state, const Vector<Dd>& direction, double most, Dd& length) {
   Index blocking = -1;
@@ -70,7 +71,8 @@ ActiveSet::ActiveSet(std::shared_ptr<const Gram> gram, const Objective& objectiv
   sums_ = congruence(gram_->sums, from_raw_);
   const std::vector<int> exponents = basis.column_exponents();
   for (Index t = 1; t < gram_->terms(); ++t) {
-    sums_(t, t) += std::min(scaled(objective.l2, 2 * (exponents[t] + basis.weight_exponent)), 1e250);
+    sums_(t, t) +=
+        std::min(scaled(objective.l2, 2 * (exponents[t] + basis.weight_exponent)), 1e250);
   }
   noise_ = magnitudes(from_raw_, gram_->noise) + 2 * kUnit * column_norms(sums_);
   for (Index k = 0; k < basis.targets(); ++k) {
@@ -99,7 +101,8 @@ void ActiveSet::descend(State& state, Index target, const VectorXd& penalties) c
 bool ActiveSet::admit(State& state, Index column, double sign) const {
   while (true) {
     const Index size = std::ssize(state.active);
-    Vector<Dd> r = Vector<Dd>::NullaryExpr(size, [&](Index a) { return sums_(state.active[a], column); });
+    Vector<Dd> r =
+        Vector<Dd>::NullaryExpr(size, [&](Index a) { return sums_(state.active[a], column); });
     forward_substitute(state.factor, r);
     const Dd pivot = sums_(column, column) - dot(r.data(), r.data(), size);
     Vector<Dd> v = r;
@@ -115,7 +118,7 @@ bool ActiveSet::admit(State& state, Index column, double sign) const {
       return true;
     }
     Dd length{};
-    if (!advance(state, v * Dd(-sign), std::numeric_limits<double>::infinity(), length)) return false;
+    if (!advance(state, v * Dd(-sign), kInfinity, length)) return false;
     state.coef[column] += length * sign;
   }
 }
@@ -136,7 +139,8 @@ double ActiveSet::optimise(State& state, Index target, const VectorXd& penalties
     double violation = 0;
     for (Index j = 1; j < terms; ++j) {
       if (state.signs[j].high != 0 || !(norms[j] > 4 * noise_[j])) continue;
-      const Dd pull = objective_.positive || gradient(j, 0).high < 0 ? -gradient(j, 0) : gradient(j, 0);
+      const Dd pull =
+          objective_.positive || gradient(j, 0).high < 0 ? -gradient(j, 0) : gradient(j, 0);
       const double excess = ((pull - penalties[j]).high - 8 * spread * noise_[j]) / norms[j];
       violation = std::max(violation, excess);
       if (excess > steepest && !barred[j]) steepest = excess, entering = j;
@@ -164,7 +168,8 @@ Solution ActiveSet::solve(double l1, const Workers& workers) {
   for (Index k = 0; k < basis.targets(); ++k) {
     const Index target = gram_->terms() + k;
     const VectorXd penalties = VectorXd::NullaryExpr(gram_->terms(), [&](Index t) {
-      return std::min(scaled(l1, exponents[t] + exponents[target] + 2 * basis.weight_exponent), 1e250);
+      return std::min(scaled(l1, exponents[t] + exponents[target] + 2 * basis.weight_exponent),
+                      1e250);
     });
     error = std::max(error, optimise(states_[k], target, penalties, workers));
     error = std::max(error, condition_error(states_[k]));

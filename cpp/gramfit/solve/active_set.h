@@ -1,9 +1,10 @@
 // The lasso, the elastic net and non-negative least squares, by an active-set method on the Gram.
 //
-// With the nonzero coefficients and their signs known, the answer solves a linear system. The method
-// walks towards that system's solution, drops a coefficient that reaches zero on the way, and then
-// admits the one whose gradient most exceeds its penalty, until none does. Unlike coordinate descent
-// it ends after finitely many steps, whatever the units and correlations of the columns.
+// With the nonzero coefficients and their signs known, the answer solves a linear system. The
+// method walks towards that system's solution, drops a coefficient that reaches zero on the way,
+// and then admits the one whose gradient most exceeds its penalty, until none does. Unlike
+// coordinate descent it ends after finitely many steps, whatever the units and correlations of the
+// columns.
 #pragma once
 
 #include "gramfit/solve/solution.h"
@@ -28,7 +29,8 @@ class ActiveSet {
     Matrix<Dd> factor;
   };
 
-  double optimise(State& state, Index target, const VectorXd& penalties, const Workers& workers) const;
+  double optimise(State& state, Index target, const VectorXd& penalties,
+                  const Workers& workers) const;
   void descend(State& state, Index target, const VectorXd& penalties) const;
   bool admit(State& state, Index column, double sign) const;
   [[nodiscard]] double condition_error(const State& state) const;

@@ -10,6 +10,16 @@ Coordinates::Coordinates(const Basis& basis, const std::optional<Sparse>& mixing
       unknowns(basis.terms->size()),
       to_raw(basis.to_unshifted()) {
   if (mixing) to_raw = times(to_raw, *mixing);
+  if (mixing && objective.l2 > 0) {
+    // A mixed target has the unpenalised fit taken out, which a penalised one would have to cancel.
+    const Sparse unmixing = inverse(*mixing);
+    substitute(build_sparse(basis.columns(), basis.columns(), [&](Index j, auto emit) {
+      if (j < unknowns) return emit(j, 1.0);
+      for (Sparse::InnerIterator entry(unmixing, j); entry; ++entry)
+        emit(entry.row(), entry.value());
+    }));
+    to_raw.rightCols(basis.targets()) = basis.to_unshifted().rightCols(basis.targets());
+  }
   if (!objective.intercept) remove_intercept(sizes);
 }
 
@@ -18,28 +28,31 @@ Coordinates::Coordinates(const Basis& basis, const std::optional<Sparse>& mixing
 /// problem stays as well conditioned as the shifted one, however far away the origin lies.
 void Coordinates::remove_intercept(const VectorXd& sizes) {
   const Index columns = basis.columns();
-  const Vector<Dd> form = Vector<Dd>::NullaryExpr(columns, [&](Index j) { return to_raw.coeff(0, j); });
+  const Vector<Dd> form =
+      Vector<Dd>::NullaryExpr(columns, [&](Index j) { return to_raw.coeff(0, j); });
   Index pivot = 0;
   for (Index j = 1; j < unknowns; ++j) {
     if (std::abs(form[j].high) * sizes[pivot] > std::abs(form[pivot].high) * sizes[j]) pivot = j;
   }
   const auto kept = [&](Index j) { return j < pivot ? j : j + 1; };
-  to_gram = build_sparse(columns, columns - 1, [&](Index j, auto emit) {
+  const Sparse change = build_sparse(columns, columns - 1, [&](Index j, auto emit) {
     if (j < pivot) emit(j, 1.0);
     emit(pivot, -(form[kept(j)] / form[pivot]));
     if (j >= pivot) emit(j + 1, 1.0);
   });
-  from_gram_ = build_sparse(columns - 1, columns, [&](Index j, auto emit) {
+  const Sparse back = build_sparse(columns - 1, columns, [&](Index j, auto emit) {
     if (j != pivot) emit(j < pivot ? j : j - 1, 1.0);
   });
-  to_raw = times(to_raw, *to_gram);
+  compose(change, back);
   to_raw.prune([](Index row, Index, Dd) { return row != 0; });
   --unknowns;
 }
 
-void Coordinates::substitute(const Sparse& change) {
+void Coordinates::substitute(const Sparse& change) { compose(change, inverse(change)); }
+
+void Coordinates::compose(const Sparse& change, const Sparse& back) {
   to_gram = to_gram ? times(*to_gram, change) : change;
-  from_gram_ = from_gram_ ? times(inverse(change), *from_gram_) : inverse(change);
+  from_gram_ = from_gram_ ? times(back, *from_gram_) : back;
   to_raw = times(to_raw, change);
 }
 

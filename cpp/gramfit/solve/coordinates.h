@@ -46,6 +46,7 @@ class Coordinates {
   Sparse to_raw;                  ///< to the unshifted columns, still scaled by powers of two
 
  private:
+  void compose(const Sparse& change, const Sparse& back);
   void remove_intercept(const VectorXd& sizes);
 
   std::optional<Sparse> from_gram_;

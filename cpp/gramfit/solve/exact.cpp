@@ -52,21 +52,25 @@ double estimated_error(const System& system, const Matrix<Scalar>& w, const Matr
   const double l2 = coordinates.objective.l2;
   VectorXd variances = VectorXd::Zero(w.rows());
   for (Index c = 0; c < w.cols(); ++c) variances += w.col(c).template cast<double>().cwiseAbs2();
-  const double distortion = variances.cwiseProduct(system.noise.head(w.rows()).cwiseAbs2()).maxCoeff();
+  const double distortion =
+      variances.cwiseProduct(system.noise.head(w.rows()).cwiseAbs2()).maxCoeff();
   const VectorXd unit_errors = row_norms(coordinates.to_raw, w);
   const std::vector<int> exponents = l2 > 0 ? gram.basis.column_exponents() : std::vector<int>();
   const auto freedom = static_cast<double>(std::max<Index>(gram.rows - w.cols(), 1));
 
   double worst = distortion / 10 + gram.inherited_error;  // a digit less is promised of variances
+  const VectorXd norms = gram.unmixed_norms();
   VectorXd parts(raw.rows());
   for (Index k = 0; k < fits.cols(); ++k) {
     const double s = fits.col(k).cast<double>().cwiseProduct(system.noise).norm();
     const int units = gram.basis.target(k).exponent + gram.basis.weight_exponent;
     double rss = square(scaled(residual_norms[k], units));
-    // A fit that is perfect to the rounding of y has no standard errors to get right.
-    const double total = gram.sums(gram.terms() + k, gram.terms() + k).high;
-    if (rss + 8 * square(s) <= 1e-27 * total) rss = kUnit * total;
-    if (s > 0) worst = std::max(worst, square(s) / rss / 10);
+    // A fit through every row has no standard errors to get right, and nor has a penalised one.
+    const double total = square(norms[gram.terms() + k]);
+    const bool perfect = (gram.rows == w.cols() && l2 == 0) || rss + 8 * square(s) <= 1e-44 * total;
+    if (perfect) rss = kUnitSquared * total;
+    if (s > 0 && !perfect && (l2 == 0 || !gram.precise))
+      worst = std::max(worst, square(s) / rss / 10);
 
     parts.setZero();
     for (Index j = 0; j < fits.rows(); ++j) {
@@ -77,9 +81,10 @@ double estimated_error(const System& system, const Matrix<Scalar>& w, const Matr
     for (Index t = 0; t < gram.terms(); ++t) {
       const double error = s * std::sqrt(distortion) * unit_errors[t] + kUnitSquared * parts[t];
       double standard_error = std::sqrt(rss / freedom) * unit_errors[t];
-      if (l2 > 0 && t > 0) {  // the part of the variance that is due to the data and not the penalty
+      if (l2 > 0 &&
+          t > 0) {  // the part of the variance that is due to the data and not the penalty
         const double held = scaled(unit_errors[t], exponents[t] + gram.basis.weight_exponent);
-        standard_error *= std::sqrt(std::max(1 - l2 * square(held), kUnit));
+        standard_error *= std::sqrt(std::max(1 - l2 * square(held) - 1e-14, 0.0));
       }
       const double size = std::max(std::abs(raw(t, k).high), standard_error);
       if (size > 0) worst = std::max(worst, error / size);
@@ -95,14 +100,16 @@ Solution finish(const std::shared_ptr<const Gram>& gram, const System& system,
   Matrix<Dd> fits = refined_solution(system, w);
   Matrix<Dd> raw = times(coordinates.to_raw, fits);
   Solution solution = make_solution(gram, coordinates, fits, raw);
-  const double error = w.cols() > 0 ? estimated_error(system, w, fits, raw, solution.residual_norms) : 0;
+  const double error =
+      w.cols() > 0 ? estimated_error(system, w, fits, raw, solution.residual_norms) : 0;
   if (singular != nullptr) {
     std::vector<Index> undetermined = shorten(coordinates, *singular, fits, raw);
     solution = make_solution(gram, coordinates, fits, raw);
     solution.undetermined = std::move(undetermined);
   }
   solution.digits = digits_of(error);
-  if (coordinates.objective.l2 == 0) solution.rank = w.cols() - (coordinates.objective.intercept ? 1 : 0);
+  if (coordinates.objective.l2 == 0)
+    solution.rank = w.cols() - (coordinates.objective.intercept ? 1 : 0);
   return solution;
 }
 
@@ -121,14 +128,16 @@ std::optional<Solution> try_solve(const std::shared_ptr<const Gram>& gram,
 Solution solve(const std::shared_ptr<const Gram>& gram, const Objective& objective,
                const Workers& workers) {
   require_rows(gram->rows);
-  if (objective.l1 > 0 || objective.positive) return ActiveSet(gram, objective).solve(objective.l1, workers);
+  if (objective.l1 > 0 || objective.positive)
+    return ActiveSet(gram, objective).solve(objective.l1, workers);
   return try_solve(gram, objective, workers).value();
 }
 
 Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                        const Objective& objective, const Workers& workers) {
   if (objective.l1 > 0 || objective.positive) {
-    return solve(std::make_shared<Gram>(faithful_gram(table, rows, terms, workers)), objective, workers);
+    return solve(std::make_shared<Gram>(faithful_gram(table, rows, terms, workers)), objective,
+                 workers);
   }
   if (is_wide(rows.count, terms->size())) return solve_wide(table, rows, terms, objective, workers);
   Passes passes(table, rows, terms, workers);

@@ -6,9 +6,6 @@
 namespace gramfit {
 namespace {
 
-/// A column is surely independent if it exceeds the quick estimate of its rounding by this much.
-constexpr double kMargin = 30;
-
 VectorXd working_rounding(const System& system) {
   const std::optional<Sparse>& map = system.coordinates.to_gram;
   return map ? magnitudes(*map, system.rounding) : system.rounding;
@@ -34,7 +31,8 @@ std::optional<MatrixXd> quick_factor(const System& system, const Workers& worker
   const auto squares = system.sums().diagonal().head(unknowns).cast<double>();
   if (!(variances.cwiseProduct(squares).maxCoeff() <= most_inflation)) return std::nullopt;
   const double rounding = variances.dot(working_rounding(system).head(unknowns).cwiseAbs2());
-  if (system.coordinates.objective.l2 == 0 && square(kMargin) * rounding > 1) return std::nullopt;
+  if (system.coordinates.objective.l2 == 0 && square(kRoundingMargin) * rounding > 1)
+    return std::nullopt;
   return w;
 }
 
@@ -52,7 +50,8 @@ Factor careful_factor(System& system, const Workers& workers) {
   const Sparse to_basis = system.coordinates.to_basis();
   std::optional<RoundingForm> form;
   const auto exceeds_rounding = [&](Index j) {
-    if (penalised || a(j, j).high > square(kMargin) * combined_size(a, j, rounding)) return true;
+    if (penalised || a(j, j).high > square(kRoundingMargin) * combined_size(a, j, rounding))
+      return true;
     if (!form) form.emplace(system.gram);
     return a(j, j).high > (*form)(times(to_basis, shed_combination(a, j, unknowns)).col(0));
   };
@@ -70,7 +69,8 @@ Factor careful_factor(System& system, const Workers& workers) {
   for (Index c = 0; const Index j : independent) {
     result.w.col(c++) = shed_combination(a, j, unknowns) * (Dd(1.0) / square_root(a(j, j)));
   }
-  const VectorXd floor = system.noise + kResolution * magnitudes(to_basis, system.gram.unmixed_norms());
+  const VectorXd floor =
+      system.noise + kResolution * magnitudes(to_basis, system.gram.unmixed_norms());
   for (Index c = 0; const Index j : dependent) {
     result.null.col(c) = shed_combination(a, j, unknowns);
     result.slack[c++] = 2 * std::sqrt(std::max(a(j, j).high, 0.0) + combined_size(a, j, floor));

@@ -43,8 +43,9 @@ std::vector<Index> shorten(const Coordinates& coordinates, const Factor& factor,
   // The user's units, up to a common factor, and within what can be squared.
   const std::vector<int> exponents = coordinates.basis.column_exponents();
   const int middle = exponents[involved.back()];
-  const Vector<Dd> units = Vector<Dd>::NullaryExpr(
-      terms, [&](Index t) { return Dd(scaled(1.0, std::clamp(exponents[t] - middle, -300, 300))); });
+  const Vector<Dd> units = Vector<Dd>::NullaryExpr(terms, [&](Index t) {
+    return Dd(scaled(1.0, std::clamp(exponents[t] - middle, -300, 300)));
+  });
   const auto stack = [&](const Matrix<Dd>& top, const Matrix<Dd>& bottom) {
     Matrix<Dd> both(terms + unknowns, top.cols());
     both.topRows(terms) = units.asDiagonal() * top.topRows(terms);

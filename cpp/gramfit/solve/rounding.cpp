@@ -33,7 +33,8 @@ RoundingForm::RoundingForm(const Gram& gram)
   std::vector<Index> factors;
   for (Index t = 1; t < terms.size(); ++t) {
     factors.clear();
-    for (Index rest = t; rest > 0; rest = terms[rest].parent) factors.push_back(terms[rest].feature);
+    for (Index rest = t; rest > 0; rest = terms[rest].parent)
+      factors.push_back(terms[rest].feature);
     std::ranges::reverse(factors);
     for (auto left_out = factors.begin(); left_out != factors.end();) {
       Index lower = 0;
@@ -57,7 +58,8 @@ double RoundingForm::operator()(const Eigen::Ref<const Vector<Dd>>& combination)
     for (const Derivative& a : by_feature_[f]) {
       if (combination[a.term].high == 0) continue;
       for (const Derivative& b : by_feature_[f]) {
-        slope += combination[a.term] * combination[b.term] * (a.power * b.power) * sums_(a.lower, b.lower);
+        slope += combination[a.term] * combination[b.term] * (a.power * b.power) *
+                 sums_(a.lower, b.lower);
       }
     }
     total += square(errors_[f]) * std::max(slope.high, 0.0);

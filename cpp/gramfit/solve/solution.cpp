@@ -40,4 +40,10 @@ bool cancels(const Matrix<Dd>& fits, const VectorXd& norms) {
   return false;
 }
 
+bool residuals_cancel(const Solution& solution) {
+  return solution.cancels ||
+         (kMostCancellation * solution.residual_norms.array() < solution.totals(true).array())
+             .any();
+}
+
 }  // namespace gramfit

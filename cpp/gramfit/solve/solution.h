@@ -1,7 +1,6 @@
 // What every solver returns.
 #pragma once
 
-#include <limits>
 #include <memory>
 
 #include "gramfit/solve/coordinates.h"
@@ -20,14 +19,18 @@ struct Solution {
   MatrixXd params;          ///< terms × targets, for the raw terms; row 0 is the intercept
   Index rows = 0;           ///< those with weight
   VectorXd residual_norms;  ///< √Σw·r² per target; empty if unknown
-  VectorXd total_norms;  ///< Gram::target_norms() for R², where there is no Gram
+  VectorXd total_norms;     ///< Gram::target_norms() for R², where there is no Gram
 
   Index rank = -1;                  ///< not counting the intercept; −1 if the solver does not know
   std::vector<Index> undetermined;  ///< terms that take part in a dependence
-  double digits = std::numeric_limits<double>::quiet_NaN();
+  double digits = kNaN;
 
   std::shared_ptr<const Gram> gram;  ///< if the solver had one
   MatrixXd feature_root;  ///< for a wide problem, a matrix with the features' singular values
+
+  [[nodiscard]] VectorXd totals(bool centred) const {
+    return gram ? gram->target_norms(centred) : total_norms;
+  }
 };
 
 /// A solution from coefficients in working coordinates and the same unshifted.
@@ -45,5 +48,8 @@ inline double digits_of(double error) { return error < 1 ? std::min(-std::log10(
 
 /// Whether the terms of any fit, with the given norms, are much larger than its target.
 bool cancels(const Matrix<Dd>& fits, const VectorXd& norms);
+
+/// Whether float64 would lose digits of the residuals, as it does when the fit is nearly perfect.
+bool residuals_cancel(const Solution& solution);
 
 }  // namespace gramfit

@@ -11,7 +11,9 @@ class System {
  public:
   System(const Gram& gram, const Objective& objective);
 
-  [[nodiscard]] const Matrix<Dd>& sums() const { return own_sums_.size() > 0 ? own_sums_ : gram.sums; }
+  [[nodiscard]] const Matrix<Dd>& sums() const {
+    return own_sums_.size() > 0 ? own_sums_ : gram.sums;
+  }
   [[nodiscard]] Index unknowns() const { return coordinates.unknowns; }
 
   /// Changes coordinates and forms the sums again from the Gram and the penalty.

@@ -21,7 +21,8 @@ Matrix<Dd> transposed_design(const Design& design, Rows rows, Index spare, const
       const Index first = tasks.index() * kRowGroup;
       design.fill(rows.slice(first, kRowGroup), tile);
       for (Index i = 0; i < tile.rows; ++i) {
-        for (Index j = 0; j < tile.columns(); ++j) result(j, first + i) = {tile.high(i, j), tile.low(i, j)};
+        for (Index j = 0; j < tile.columns(); ++j)
+          result(j, first + i) = {tile.high(i, j), tile.low(i, j)};
         result.col(first + i).tail(spare).setZero();
       }
     }
@@ -99,10 +100,10 @@ Matrix<Dd> shortest_solution(Matrix<Dd> a, const VectorXd& factors, Matrix<Dd> k
 
 void check_size(Index rows, Index terms) {
   if (rows <= kMaxGramTerms && rows * terms <= kMaxWideEntries) return;
-  throw std::length_error(
-      std::to_string(rows) + " rows of " + std::to_string(terms - 1) +
-      " terms are too many: with more terms than rows, the limits are " +
-      std::to_string(kMaxGramTerms) + " rows and " + std::to_string(kMaxWideEntries) + " rows × terms");
+  throw std::length_error(std::to_string(rows) + " rows of " + std::to_string(terms - 1) +
+                          " terms are too many: with more terms than rows, the limits are " +
+                          std::to_string(kMaxGramTerms) + " rows and " +
+                          std::to_string(kMaxWideEntries) + " rows × terms");
 }
 
 }  // namespace
@@ -130,7 +131,8 @@ Solution solve_wide(const Table& table, Rows rows, const std::shared_ptr<const T
   const VectorXd norms = norms_of_rows(a);
   Matrix<Dd> means = Matrix<Dd>::Zero(a.rows(), 1);
   if (objective.intercept) means = times(a, roots) / weight;
-  for (Index i = 0; i < a.cols(); ++i) add_multiple(a.col(i).data(), -roots(i, 0), means.data(), a.rows());
+  for (Index i = 0; i < a.cols(); ++i)
+    add_multiple(a.col(i).data(), -roots(i, 0), means.data(), a.rows());
   const VectorXd centred_norms = norms_of_rows(a);
   const Matrix<Dd> y = a.middleRows(size, targets).transpose();
 
@@ -147,13 +149,16 @@ Solution solve_wide(const Table& table, Rows rows, const std::shared_ptr<const T
     units[t] = scaled(1.0, std::max(top - exponents[t], -400));
   }
   std::vector<Index> dependent;
-  const Matrix<Dd> null = dependent_rows(a, errors, roots.cast<double>() / norms[0], dependent, workers);
+  const Matrix<Dd> null =
+      dependent_rows(a, errors, roots.cast<double>() / norms[0], dependent, workers);
   solution.rank = rows.count - null.cols();
 
   Products products = products_of(a, units, workers);
   Matrix<Dd>& k = products.sums;
-  solution.feature_root = root_of(k, rounding_noise<Dd>(products, a.rows()), workers).unaryExpr(
-      [&](Dd entry) { return scaled(entry.high, -top - basis.weight_exponent); });
+  solution.feature_root =
+      root_of(k, rounding_noise<Dd>(products, a.rows()), workers).unaryExpr([&](Dd entry) {
+        return scaled(entry.high, -top - basis.weight_exponent);
+      });
   Matrix<Dd> reachable = y;
   project_out(null, 0, rows.count, reachable);
   const Dd ridge = scaled(square_root(Dd(objective.l2)), top + basis.weight_exponent);
@@ -165,7 +170,8 @@ Solution solve_wide(const Table& table, Rows rows, const std::shared_ptr<const T
     for (const Index i : dependent) a.col(i).setZero(), k.row(i).setZero(), k.col(i).setZero();
   }
   double error = 0;
-  const Matrix<Dd> x = shortest_solution(std::move(a), units, std::move(k), reachable, error, workers);
+  const Matrix<Dd> x =
+      shortest_solution(std::move(a), units, std::move(k), reachable, error, workers);
   solution.digits = digits_of(error);
 
   Matrix<Dd> residuals = y - reachable;
@@ -179,7 +185,8 @@ Solution solve_wide(const Table& table, Rows rows, const std::shared_ptr<const T
   solution.cancels = cancels(solution.fits, sizes);
   const auto in_units = [&](const Matrix<Dd>& columns) -> VectorXd {
     return VectorXd::NullaryExpr(targets, [&](Index t) {
-      return scaled(columns.col(t).cast<double>().norm(), -basis.target(t).exponent - basis.weight_exponent);
+      return scaled(columns.col(t).cast<double>().norm(),
+                    -basis.target(t).exponent - basis.weight_exponent);
     });
   };
   solution.residual_norms = in_units(residuals);

@@ -7,8 +7,6 @@
 namespace gramfit {
 namespace {
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
 /// Types with more digits than a double.
 template <class T>
 constexpr bool kIsLong = std::numeric_limits<T>::digits > std::numeric_limits<double>::digits;
@@ -244,10 +242,13 @@ void Field::locate(Rows rows, std::vector<Span>& spans) const {
 }
 
 bool Field::absorb(const Field& next) {
-  const auto plain = [](const Field& f) { return f.chunks.size() == 1 && !f.dummies && !f.swapped && f.kind == Kind::kFloat; };
+  const auto plain = [](const Field& f) {
+    return f.chunks.size() == 1 && !f.dummies && !f.swapped && f.kind == Kind::kFloat;
+  };
   if (!plain(*this) || !plain(next) || next.width != 1 || next.item_size != item_size) return false;
   Chunk& chunk = chunks.front();
-  if (next.chunks.front().row_stride != chunk.row_stride || next.chunks.front().data != chunk.data + width * item_size ||
+  if (next.chunks.front().row_stride != chunk.row_stride ||
+      next.chunks.front().data != chunk.data + width * item_size ||
       (width != 1 && chunk.column_stride != item_size)) {
     return false;
   }

@@ -33,7 +33,8 @@ void Sample::draw(Random& random) {
   for (Index i = 0; i < rows; i += Random::kGroup) {
     double* y = &values_(i, features);
     std::array<Vec, kChains> sum{};
-    for (Index c = 0; c < kChains; ++c) sum[c] = multiply_add(load(y + c * kLanes), noise, intercept);
+    for (Index c = 0; c < kChains; ++c)
+      sum[c] = multiply_add(load(y + c * kLanes), noise, intercept);
     for (Index j = 0; j < features; ++j) {
       const double* x = &values_(i, j);
       std::array<Vec, kChains> horner{};

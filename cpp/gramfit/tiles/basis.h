@@ -39,7 +39,8 @@ struct Basis {
 
   /// This basis's number for a variable of `other`, which has the same features or none.
   [[nodiscard]] Index counterpart(const Basis& other, Index variable) const {
-    return variable < other.terms->features() ? variable : variable + variables() - other.variables();
+    return variable < other.terms->features() ? variable
+                                              : variable + variables() - other.variables();
   }
 
   /// The power of two by which each column is scaled, the weights' apart.

@@ -26,8 +26,8 @@ Mixer<Scalar>::Mixer(const Matrix<Dd>& matrix, bool skip_zeros) : outputs_(matri
 }
 
 template <class Scalar>
-template <Index kWidth>
-void Mixer<Scalar>::apply_block(const Block& block, Tile<Scalar>& in, Tile<Scalar>& out) {
+template <Index kWidth, class Out>
+void Mixer<Scalar>::apply_block(const Block& block, Tile<Scalar>& in, Tile<Out>& out) {
   constexpr Index kHeight = kWidth == 1 ? 4 : 2;  // vectors of rows
   for (Index i = 0; i < in.padded; i += kHeight * kLanes) {
     std::array<Pack<Scalar>, kWidth * kHeight> sums{};
@@ -44,18 +44,25 @@ void Mixer<Scalar>::apply_block(const Block& block, Tile<Scalar>& in, Tile<Scala
     }
     for (Index w = 0; w < kWidth; ++w) {
       const auto column = out.column(block.first + w);
-      for (Index h = 0; h < kHeight; ++h) column.set(i + h * kLanes, sums[w * kHeight + h]);
+      for (Index h = 0; h < kHeight; ++h)
+        column.set(i + h * kLanes, static_cast<Pack<Out>>(sums[w * kHeight + h]));
     }
   }
 }
 
 template <class Scalar>
-void Mixer<Scalar>::apply(Tile<Scalar>& in, Tile<Scalar>& out) const {
+template <class Out>
+void Mixer<Scalar>::apply(Tile<Scalar>& in, Tile<Out>& out) const {
   out.set_rows(in.rows);
   out.live = in.live;
   out.log_roots = in.log_roots;
   for (const Block& block : blocks_) {
-    if (block.width == 1) {
+    if (block.width == 1 && block.factors.size() == 1 && block.factors[0] == Scalar(1.0)) {
+      const auto from = in.column(block.inputs[0]);
+      const auto to = out.column(block.first);
+      for (Index i = 0, end = in.padded; i < end; i += kLanes)
+        to.set(i, static_cast<Pack<Out>>(from[i]));
+    } else if (block.width == 1) {
       apply_block<1>(block, in, out);
     } else {
       apply_block<kBlockWidth<Scalar>>(block, in, out);
@@ -65,5 +72,8 @@ void Mixer<Scalar>::apply(Tile<Scalar>& in, Tile<Scalar>& out) const {
 
 template class Mixer<double>;
 template class Mixer<Dd>;
+template void Mixer<double>::apply(Tile<double>&, Tile<double>&) const;
+template void Mixer<Dd>::apply(Tile<Dd>&, Tile<double>&) const;
+template void Mixer<Dd>::apply(Tile<Dd>&, Tile<Dd>&) const;
 
 }  // namespace gramfit

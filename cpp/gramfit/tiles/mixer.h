@@ -17,8 +17,9 @@ class Mixer {
 
   [[nodiscard]] Index outputs() const { return outputs_; }
 
-  /// out = in·matrix, where `in` may have columns to spare.
-  void apply(Tile<Scalar>& in, Tile<Scalar>& out) const;
+  /// out = in·matrix, rounded to Out. `in` may have columns to spare.
+  template <class Out>
+  void apply(Tile<Scalar>& in, Tile<Out>& out) const;
 
  private:
   struct Block {
@@ -28,8 +29,8 @@ class Mixer {
     std::vector<Scalar> factors;  // `width` of them per input
   };
 
-  template <Index kWidth>
-  static void apply_block(const Block& block, Tile<Scalar>& in, Tile<Scalar>& out);
+  template <Index kWidth, class Out>
+  static void apply_block(const Block& block, Tile<Scalar>& in, Tile<Out>& out);
 
   Index outputs_;
   std::vector<Block> blocks_;

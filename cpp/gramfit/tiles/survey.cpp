@@ -1,13 +1,10 @@
 #include "gramfit/tiles/survey.h"
 
 #include <array>
-#include <limits>
 #include <numbers>
 
 namespace gramfit {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Surveys read values divided by 2⁹, so that a tile's sum of their differences cannot overflow.
 constexpr int kHeadroom = 9;

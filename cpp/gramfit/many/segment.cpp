@@ -1,0 +1,97 @@
+#include "gramfit/many/segment.h"
+
+namespace gramfit {
+namespace {
+
+/// after = before + z·zᵀ, packed, where z is a row of the tile.
+void add_outer(const Tile<Dd>& tile, Index row, Vector<Dd>& z, const Dd* before, Dd* after) {
+  for (Index j = 0; j < z.size(); ++j) z[j] = {tile.high(row, j), tile.low(row, j)};
+  for (Index j = 0; j < z.size(); ++j) {
+    for (Index i = j; i < z.size(); ++i) *after++ = multiply_add(z[j], z[i], *before++);
+  }
+}
+
+}  // namespace
+
+SegmentSummer::SegmentSummer(const Table& table, const Ranges& ranges, const Basis& raw,
+                             bool shifted)
+    : table_(table),
+      ranges_(ranges),
+      raw_design_(table, raw),
+      basis_(raw),
+      shifted_(shifted),
+      kernel_(kTileRows, raw.columns()),
+      ahead_(kTileRows, raw.columns()),
+      products_(raw.columns()),
+      row_(raw.columns()),
+      zeros_(Vector<Dd>::Zero(packed_size(raw.columns()))) {}
+
+/// A range that shares no rows, as a group does, goes through the tile kernel.
+void SegmentSummer::queue_alone(const Design& design, Index range, LaneSolver& solver) {
+  const Rows rows = ranges_[range];
+  const Index columns = row_.size();
+  products_.sums.setZero();
+  for (Index start = 0; start < rows.count; start += kTileRows) {
+    design.fill(rows.slice(start, kTileRows), kernel_.tile);
+    kernel_.prepare();
+    kernel_.add_products({0, columns}, {0, columns}, products_);
+  }
+  for (Index j = 0, p = 0; j < columns; ++j) {
+    for (Index i = j; i < columns; ++i) prefix_[p++] = products_.sums(j, i);
+  }
+  solver.add(range, basis_, prefix_.data(), zeros_.data());
+}
+
+/// Column i of suffixes_ becomes `later` plus the sums of rows i, i + 1, … of one tile.
+void SegmentSummer::sum_suffixes(const Design& design, Rows rows, const Dd* later) {
+  if (suffixes_.cols() < rows.count) suffixes_.resize(zeros_.size(), rows.count);
+  design.fill(rows, kernel_.tile);
+  for (Index i = rows.count - 1; i >= 0; --i) {
+    add_outer(kernel_.tile, i, row_, later, suffixes_.col(i).data());
+    later = suffixes_.col(i).data();
+  }
+}
+
+void SegmentSummer::queue(Index first, Index end, LaneSolver& solver, const Workers& workers) {
+  const Index pivot = ranges_.ends[first] - 1;
+  if (shifted_) {
+    raw_design_.read(ranges_.rows.slice(pivot, 1), ahead_);
+    for (Index v = 0; v < basis_.variables(); ++v)
+      basis_.axes[v].shift = ahead_.high(0, basis_.column_of(v));
+  }
+  const Design design(table_, basis_);
+  prefix_ = zeros_;
+  if (end == first + 1) return queue_alone(design, first, solver);
+
+  // Only one tile's suffixes are held at a time, so the memory hardly grows with the window.
+  const Rows before = ranges_.rows.slice(ranges_.starts[first], pivot - ranges_.starts[first]);
+  const auto tile_before = [&](Index t) { return before.slice(t * kTileRows, kTileRows); };
+  const Index tiles = ceil_divide(before.count, kTileRows);
+  checkpoints_.setZero(zeros_.size(), tiles);
+  for (Index t = tiles - 1; t > 0; --t) {
+    sum_suffixes(design, tile_before(t), checkpoints_.col(t).data());
+    checkpoints_.col(t - 1) = suffixes_.col(0);
+  }
+
+  const Rows after = ranges_.rows.slice(pivot, ranges_.ends[end - 1] - pivot);
+  Index summed = 0;
+  Index held_tile = -1;
+  for (Index range = first; range < end; ++range) {
+    for (; pivot + summed < ranges_.ends[range]; ++summed) {
+      if (summed % kTileRows == 0) design.fill(after.slice(summed, kTileRows), ahead_);
+      if (summed % kTileRows == kTileRows - 1) workers.poll();
+      add_outer(ahead_, summed % kTileRows, row_, prefix_.data(), prefix_.data());
+    }
+    if (ranges_.count(range) < ranges_.min_rows) continue;
+    const Index skipped = ranges_.starts[range] - ranges_.starts[first];
+    if (skipped < before.count && skipped / kTileRows != held_tile) {
+      held_tile = skipped / kTileRows;
+      sum_suffixes(design, tile_before(held_tile), checkpoints_.col(held_tile).data());
+    }
+    const Dd* suffix =
+        skipped < before.count ? suffixes_.col(skipped % kTileRows).data() : zeros_.data();
+    solver.add(range, basis_, prefix_.data(), suffix);
+  }
+}
+
+}  // namespace gramfit

@@ -1,0 +1,160 @@
+"""The result of many regressions at once."""
+
+from typing import Any
+
+import numpy as np
+
+from gramfit import _core
+from gramfit._data import Reader
+from gramfit._errors import UnavailableError
+from gramfit._estimate import frozen
+from gramfit._fields import Array, Floats
+from gramfit._model import Model
+from gramfit._options import threads_for
+from gramfit._storage import FORMAT, check_format
+
+_STATUSES = np.array(["ok", "too few rows", "rank deficient", "beyond float64"], object)
+
+
+class Fits:
+    """One fit for each group, or for each row of a rolling fit.
+
+    The members are those of `Fit` with one more leading axis. A fit that could not be made is NaN,
+    and its `status` says why.
+
+    Examples
+    --------
+    >>> fits = gf.fit_groups([1, 2, 1, 2, 5], [3, 5, 2, 1, 0], ["a", "a", "b", "b", "c"])
+    >>> fits.params
+    array([[ 1.,  2.],
+           [ 3., -1.],
+           [nan, nan]])
+    >>> fits.status.tolist()
+    ['ok', 'ok', 'too few rows']
+    """
+
+    def __init__(self, model: Model, missing: str, keys: Array, n_rows: Array, results: tuple[Array, ...], *, grouped: bool) -> None:
+        self._model, self._missing, self._grouped = model, missing, grouped
+        self._params, self._stderr, self._r2, self._status, self._shifts, self._shifted = results
+        #: The sorted groups; for a rolling fit, each row's time, or else its number.
+        self.keys = keys
+        #: The rows with weight in each fit.
+        self.n_rows = n_rows
+
+    @property
+    def params(self) -> Floats:
+        """The intercept, if there is one, and then `coef`."""
+        return self._shaped(self._params[:, self._model.first :])
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients of the raw terms."""
+        return self._shaped(self._params[:, 1:])
+
+    @property
+    def intercept(self) -> Floats:
+        """0 without an intercept."""
+        return self._shaped(self._params[:, 0])
+
+    @property
+    def stderr(self) -> Floats:
+        """The classical standard errors of `params`."""
+        if self._model.l2:
+            raise UnavailableError("standard errors do not hold for penalised fits")
+        return self._shaped(self._stderr[:, self._model.first :])
+
+    @property
+    def r2(self) -> Floats:
+        """Uncentred without an intercept."""
+        return self._shaped(self._r2)
+
+    @property
+    def status(self) -> Array:
+        """For each fit "ok", "too few rows", "rank deficient" or "beyond float64"."""
+        return _STATUSES[self._status]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the terms that `coef` multiplies."""
+        return self._model.term_names()
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names that go with `params`."""
+        return ["intercept", *self.names][self._model.first :]
+
+    def predict(self, X: Any, groups: Any) -> Floats:
+        """Predict each row by its group's fit; NaN where that failed. An unseen group is an error.
+
+        Examples
+        --------
+        >>> fits = gf.fit_groups([1, 2, 1, 2], [3, 5, 2, 1], ["a", "a", "b", "b"])
+        >>> fits.predict([10, 10], ["b", "a"])
+        array([-7., 21.])
+        """
+        if not self._grouped:
+            raise UnavailableError("predict is for fit_groups; a rolling fit has its params per row")
+        model = self._model
+        reader = Reader(self._missing, like=model.schema, partial=True)
+        data = reader.read(X, None, labels=("groups", groups))
+        if data.labels is None:
+            raise TypeError("groups is required")
+        data.check_values()
+        codes = np.maximum(data.labels.among(self.keys.tolist(), "groups"), 0)
+        out = np.empty((data.rows, model.schema.n_targets), order="F")
+        threads = threads_for(data.rows * model.size, None)
+        _core.predict_ranges(model.view(data), codes, model.terms, self._shifts, self._shifted, out, threads)
+        out[self._status[codes] != 0] = np.nan
+        if data.keep is not None:
+            out[~data.keep] = np.nan
+        return out if model.schema.y_shape else out[:, 0]
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """Return a table with one row per fit, and per target if there are several.
+
+        `backend` is "pandas", "polars" or "pyarrow"; by default that of X, or else pandas. A term
+        named like one of the table's own columns gets the prefix ``coef_``.
+
+        Examples
+        --------
+        >>> list(gf.fit_groups([1, 2, 3], [3, 5, 6], [0, 0, 0]).to_frame().columns)
+        ['key', 'intercept', 'x0', 'stderr_intercept', 'stderr_x0', 'r2', 'n_rows', 'status']
+        """
+        from gramfit._frames import to_frame
+
+        schema, first = self._model.schema, self._model.first
+
+        def per_fit(values: Array) -> Any:
+            repeated = np.repeat(values, schema.n_targets)
+            return repeated.tolist() if repeated.dtype.kind in "OU" else repeated
+
+        columns = {"key": per_fit(self.keys)}
+        if schema.y_shape:
+            columns["target"] = schema.target_names() * len(self)
+        last = {"r2": self._r2.flatten(), "n_rows": per_fit(self.n_rows), "status": per_fit(self.status)}
+        tables = {"": self._params} | ({} if self._model.l2 else {"stderr_": self._stderr})
+        for prefix, table in tables.items():
+            for t, name in enumerate(self.param_names, first):
+                label = prefix + name
+                while label in columns or label in last:
+                    label = f"coef_{label}"
+                columns[label] = table[:, t].flatten()
+        return to_frame(columns | last, backend or schema.backend or "pandas")
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __repr__(self) -> str:
+        counts = zip(_STATUSES, np.bincount(self._status), strict=False)
+        outcome = ", ".join(f"{count} {status}" for status, count in counts if count)
+        return f"Fits({len(self)} {'groups' if self._grouped else 'windows'}: {outcome})"
+
+    def _shaped(self, values: Floats) -> Floats:
+        return frozen(values[...] if self._model.schema.y_shape else values[..., 0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"format": FORMAT, "_model": self._model.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state, "Fits")
+        self.__dict__.update(state, _model=Model.restore(state["_model"]))

@@ -1,0 +1,92 @@
+"""The `folds` option, as pairs of training and test Grams."""
+
+import numbers
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramfit import _core
+from gramfit._arguments import is_frame
+from gramfit._data import Data
+from gramfit._gram import sum_rows
+from gramfit._model import Model
+from gramfit._options import integer
+
+Indices: TypeAlias = NDArray[np.intp]
+Split: TypeAlias = tuple[_core.Gram, _core.Gram]
+
+
+def are_labels(folds: Any) -> bool:
+    """Whether `folds` has one label per row, or names a column that does."""
+    if isinstance(folds, str):
+        return folds != "loo"
+    if isinstance(folds, list | tuple):
+        return not (folds and isinstance(folds[0], list | tuple))
+    return is_frame(folds) or np.ndim(folds) > 0
+
+
+def fold_grams(model: Model, data: Data, folds: Any, seed: int, threads: int) -> tuple[_core.Gram, Iterator[Split]]:
+    """Return the Gram of all rows, and each fold's (training, test) Grams."""
+    live = data.live()
+    if data.labels:
+        codes, keys = data.labels.only_seen(live)
+        count = len(keys)
+    elif isinstance(folds, numbers.Number) or folds is None:
+        rows = data.rows if live is None else int(live.sum())
+        count = integer("folds", folds, 2, rows)
+        # Dropped rows take no place in the shuffle, so the folds are those of the data without them.
+        codes = np.zeros(data.rows, np.intp)
+        order = np.random.default_rng(integer("seed", seed, 0)).permutation(rows)
+        codes[slice(None) if live is None else live] = order % count
+    else:
+        splits = [_checked(split, data.rows) for split in folds]
+        if (codes := _as_partition(splits, data.rows)) is None:  # type: ignore[assignment]
+            pairs = (tuple(sum_rows(model, data, threads, side) for side in pair) for pair in splits)
+            return sum_rows(model, data, threads), (_with_rows(*pair) for pair in pairs)
+        count = len(splits)
+    if count < 2:
+        raise ValueError(f"folds must hold at least two distinct labels, but has {count}")
+
+    order, bounds = _core.sort_by_code(codes, count)
+    parts = [sum_rows(model, data, threads, order[a:b]) for a, b in pairwise(bounds)]
+    for part in parts:
+        _with_rows(part, part)
+
+    def add(*grams: _core.Gram) -> _core.Gram:
+        return _core.merge(grams, model.terms, threads)
+
+    # Nothing is subtracted: a training set is the folds before plus the folds after.
+    before = list(accumulate(parts, add))
+    after = list(accumulate(reversed(parts[1:]), add))[::-1]
+    trains = (add(*before[k - 1 : k] if k else (), *after[k : k + 1]) for k in range(count))
+    return before[-1], zip(trains, parts, strict=True)
+
+
+def _with_rows(train: _core.Gram, test: _core.Gram) -> Split:
+    if not (train.rows and test.rows):
+        raise ValueError("a fold has no training or no test rows with weight")
+    return train, test
+
+
+def _checked(split: Any, rows: int) -> tuple[Indices, Indices]:
+    sides = [np.asarray(side) for side in split]
+    if len(sides) != 2 or any(s.ndim != 1 or s.dtype.kind not in "iu" or not len(s) for s in sides):
+        raise ValueError("each of folds must be a (train, test) pair of non-empty integer indices")
+    if any(side.min() < 0 or side.max() >= rows for side in sides):
+        raise ValueError(f"folds holds an index outside 0..{rows - 1}")
+    return sides[0].astype(np.intp), sides[1].astype(np.intp)
+
+
+def _as_partition(splits: list[tuple[Indices, Indices]], rows: int) -> Indices | None:
+    """Each row's fold, if every row is tested once and trained on otherwise; one pass then does."""
+    if not splits:
+        raise ValueError("folds is empty")
+    codes = np.full(rows, -1, np.intp)
+    for fold, (train, test) in enumerate(splits):
+        if (np.bincount(np.concatenate([train, test]), minlength=rows) != 1).any():
+            return None
+        codes[test] = fold
+    return codes if sum(len(test) for _, test in splits) == rows and codes.min() >= 0 else None
