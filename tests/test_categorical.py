@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -177,6 +178,16 @@ def test_interactions_cross_different_columns_only():
     terms |= {"x^2": X**2, "x*e[1]": X * e}
     assert fit.names == list(terms)
     assert_fits(fit, *terms.values())
+
+
+@pytest.mark.parametrize("twin", ["Café", " café", "cafe\u0301", "ｃａｆé"])
+def test_levels_that_look_alike_give_a_warning_unless_spelled_out(twin):
+    levels = ["bar", "café", twin]
+    table = PLAIN["pandas"](spelled(levels))
+    with pytest.warns(UserWarning, match="X, column 'c', holds both .* two levels"):
+        gf.least_squares(table, Y, categorical=["c"])
+    with warnings.catch_warnings(action="error"):
+        assert_fits(gf.least_squares(table, Y, categorical={"c": levels}), D1, D2, X)
 
 
 def test_a_single_level_gives_no_term():

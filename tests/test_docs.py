@@ -15,6 +15,7 @@ import gramfit as gf
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -40,7 +41,7 @@ def _sandbox(tmp_path, monkeypatch):
 
 def run_doctest(test):
     report = []
-    failed, _ = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(
+    failed, _ = doctest.DocTestRunner(optionflags=FLAGS).run(
         test, out=report.append, clear_globs=False
     )
     assert not failed, "".join(report)

@@ -249,6 +249,9 @@ def test_numbers_read_as_text_are_refused_by_name(frame, text):
 
 @pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
 def test_a_stray_entry_in_a_file_is_pointed_out(read_csv):
+    table = read_csv(io.StringIO("day,y\n2024-01-01,2\n2024-01-02,3\nTotal,5\n"))
+    with pytest.raises(TypeError, match="'day', holds text such as 'Total' at row 2"):
+        gf.least_squares(table, "y")
     table = read_csv(io.StringIO('x,y\n1,2\n2,3\n"1,5",4\n4,4\n'))
     with pytest.raises(TypeError, match="'x', holds text such as '1,5' at row 2"):
         gf.least_squares(table, "y")

@@ -1,5 +1,6 @@
 """missing="drop" is one row mask over everything, in the fit and wherever the fit is used."""
 
+import io
 import pickle
 
 import numpy as np
@@ -119,3 +120,11 @@ def test_a_missing_label_drops_its_row(clusters):
 def test_columns_that_the_fit_does_not_use_drop_nothing():
     fit = gf.least_squares(pd.DataFrame({"x": [0, 1, 2]}), [1, 3, 5], missing="drop")
     assert_allclose(fit.predict(pd.DataFrame({"other": [np.nan], "x": [3]})), [7], **CLOSE)
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+@pytest.mark.parametrize("categorical", [None, ["blank"]])
+def test_an_empty_column_is_named(read_csv, categorical):
+    table = read_csv(io.StringIO("x,blank,y\n1,,2\n2,,3\n4,,4\n"))
+    with pytest.raises(ValueError, match="X, column 'blank', is missing in each"):
+        gf.least_squares(table, "y", missing="drop", categorical=categorical)

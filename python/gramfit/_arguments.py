@@ -24,7 +24,8 @@ _FRAME_TYPES = {
 
 def is_frame(value: object) -> bool:
     """Whether this is a table or a column of pandas, polars or Arrow. It imports none of them."""
-    return _is_frame_type(value.__class__)
+    kind: type = type(value)
+    return _is_frame_type(kind)
 
 
 @lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from gramfit import _core
 from gramfit._arguments import Arguments, Categorical
 from gramfit._errors import BadValue
 from gramfit._fields import Chunked, Field, Floats
-from gramfit._labels import Labels
+from gramfit._labels import Labels, warn_of_lookalikes
 from gramfit._options import choice, threads_for
 from gramfit._schema import Schema, place_of
 
@@ -139,6 +139,8 @@ class Reader(NamedTuple):
             if isinstance(f, Labels)
         }
         data = self._mark_missing(data, coded | ({label_name: data.labels} if data.labels else {}))
+        if data.n_dropped == rows and schema.columns and not (self.like or self.partial):
+            _refuse_empty_column(data, features)
         return self._with_dummies(data, features) if coded else data
 
     def _mark_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
@@ -171,8 +173,17 @@ class Reader(NamedTuple):
             if known is None:
                 codes, keys = column if self.partial else column.only_seen(live)
                 known = tuple(keys.tolist())
+                warn_of_lookalikes(known, place_of("X", name))
             else:
                 codes = column.among(known, place_of("X", name), live)
             fields.append(Chunked([codes], dummies=max(len(known) - 1, 0)))
             levels.append(known)
         return data._replace(features=tuple(fields), schema=schema._replace(levels=tuple(levels)))
+
+
+def _refuse_empty_column(data: Data, columns: list[Field | Labels]) -> None:
+    """When every row is dropped, the usual cause is one column of a frame with nothing in it."""
+    for name, column in zip(data.schema.columns or (), columns, strict=True):
+        gaps = column.codes < 0 if isinstance(column, Labels) else np.isnan(data.dense(column))
+        if gaps.all():
+            raise ValueError(f"no rows are left to fit: {place_of('X', name)} is missing in each")

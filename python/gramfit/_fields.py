@@ -82,7 +82,7 @@ def with_gaps(values: Array, gaps: Any) -> Field:
 
 
 def from_objects(array: Array, name: str) -> Array:
-    """Convert Python objects that are all real numbers, all dates or all durations; None is missing."""
+    """Convert objects that are all real numbers, all dates or all durations. None is missing."""
     kinds = set(map(type, array.flat)) - {type(None)}
     if kinds == {datetime.timedelta}:
         return array.astype("m8[us]")

@@ -174,7 +174,7 @@ class Fit(Inference):
             spreads = [_core.restore_spread(spread, model.terms) for spread in robust["spreads"]]
             self._note(_robust=Covariance(**robust | {"spreads": spreads}))
         if history := state["history"]:
-            values = {name: frozen(v) for name, v in history.items()}
+            values: dict[str, Any] = {name: frozen(v) for name, v in history.items()}
             self._note(history=History(**values | {"steps": history["steps"]}))
 
 

@@ -1,6 +1,8 @@
 """pandas, polars and Arrow, read through narwhals column by column, without copying the table."""
 
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeAlias
 
 import narwhals as nw
@@ -95,46 +97,49 @@ def _factorize(series: Series) -> tuple[Array, list[Any]]:
 def series_field(series: Series, name: str) -> Field:
     """View a column of numbers, booleans or times."""
     dtype, native = series.dtype, series.to_native()
-    if dtype == nw.String or is_categorical(series):
-        raise TypeError(_complaint_of_text(series, name))
-    if dtype == nw.Object:
-        gaps = series.is_null().to_numpy()
-        return from_chunks([from_objects(np.where(gaps, np.array(None), native.to_numpy()), name)])
+    if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
+        return from_chunks(_chunks(series))
     if dtype in _WIDE:
-        series = series.cast(nw.Float64)
-    elif not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration)):
-        # narwhals has no name for sparse and extended floats, Arrow's date64, or a column of nulls
-        arrow = _arrow_column(native)
-        values = (native if arrow is None else arrow).to_numpy()
-        if values.dtype.kind in "fiubM" and not dtype.is_nested():
-            return from_chunks([values])
-        if series.null_count() == len(series):
-            return np.full(len(series), np.nan)
-        kind = native.type if series.implementation.is_pyarrow() else native.dtype
-        raise TypeError(f"{name} is of type {kind}, but only real numbers can be fitted")
-    elif (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
+        return from_chunks(_chunks(series.cast(nw.Float64)))
+    if dtype.is_integer() or dtype == nw.Boolean:
+        if not series.null_count():
+            return from_chunks(_chunks(series))
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return with_gaps(np.concatenate(_chunks(filled)), series.is_null().to_numpy())
-    return from_chunks(_chunks(series))
+
+    gaps = series.is_null().to_numpy()
+    if gaps.all():  # a reader of files gives an empty column any type
+        return np.full(len(series), np.nan)
+    if dtype == nw.String or is_categorical(series):
+        raise TypeError(_complaint_of_text(series, np.flatnonzero(~gaps), name))
+    if dtype == nw.Object:
+        return from_chunks([from_objects(np.where(gaps, np.array(None), native.to_numpy()), name)])
+    if dtype == nw.Unknown:  # such as sparse and extended floats, and Arrow's date64
+        arrow = _arrow_column(native)
+        values = (native if arrow is None else arrow).to_numpy()
+        if values.dtype.kind in "fiubM":
+            return from_chunks([values])
+    kind = native.type if series.implementation.is_pyarrow() else native.dtype
+    raise TypeError(f"{name} is of type {kind}, but only real numbers can be fitted")
 
 
-def _complaint_of_text(series: Series, name: str) -> str:
-    """Point at the entry that most likely made a column of numbers be read as text."""
-    rows = np.flatnonzero(~series.is_null().to_numpy()).tolist()
-    entries = list(zip(series.drop_nulls().to_list(), rows, strict=True))
-    examples = (entry for entry in entries if not _reads_as_number(entry[0]))
-    example = " such as {!r} at row {}".format(*next(examples, entries[0])) if entries else ""
+def _complaint_of_text(series: Series, rows: Array, name: str) -> str:
+    """Point at the entry that most likely made a column of numbers or dates be read as text."""
+    entries = series.drop_nulls().to_list()
+    odd = next((k for k, entry in enumerate(entries) if not _parses(str(entry))), 0)
     remedy = ", or name it in categorical= when fitting" if name.startswith("X") else ""
-    what = "categories" if is_categorical(series) else "text"
-    return f"{name} holds {what}{example}; convert it to numbers{remedy}"
+    return (
+        f"{name} holds {'categories' if is_categorical(series) else 'text'} such as "
+        f"{entries[odd]!r} at row {rows[odd]}; convert it to numbers or dates{remedy}"
+    )
 
 
-def _reads_as_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return value == str(value).strip()
+def _parses(text: str) -> bool:
+    for parse in (float, datetime.fromisoformat):
+        with suppress(ValueError):
+            parse(text)
+            return text.isascii() and text == text.strip()
+    return False
 
 
 def _arrow_column(native: Any) -> Any:

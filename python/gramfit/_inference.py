@@ -235,7 +235,7 @@ class Inference(Estimate):
             fit, root = self._solution.whitened(k, self._classical, spread)
             fit, root = fit[self._model.intercept :], root[self._model.intercept :]
             standardised, _, rank, _ = np.linalg.lstsq(root, fit, rcond=1e-7)
-            yield standardised @ standardised if rank == self.rank else np.nan
+            yield float(standardised @ standardised) if rank == self.rank else np.nan
 
     def _robust_covariance(
         self, data: Data, kind: str, lags: int | None, threads: int

@@ -1,11 +1,14 @@
 """Labels (levels, clusters, groups, folds) as integer codes."""
 
 import reprlib
+import unicodedata
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gramfit._errors import warn
 from gramfit._fields import Array
 
 
@@ -82,6 +85,21 @@ def object_labels(values: list[Any], name: str, sort: bool = True) -> Labels:
     position = {key: code for code, key in enumerate(keys)}
     codes = np.fromiter((position.get(value, -1) for value in values), np.intp, len(values))
     return Labels(codes, np.fromiter(keys, object, len(keys)))
+
+
+def warn_of_lookalikes(levels: Iterable[Hashable], name: str) -> None:
+    """Levels that differ only in case, spacing or Unicode form are usually one, typed two ways."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if isinstance(level, str):
+            folded = "".join(unicodedata.normalize("NFKC", level).casefold().split())
+            if (earlier := seen.setdefault(folded, level)) != level:
+                warn(
+                    f"{name} holds both {earlier!a} and {level!a}, which count as two levels; "
+                    "if that is meant, list the levels with categorical={column: levels}",
+                    UserWarning,
+                )
+                return
 
 
 def _is_gap(value: Any) -> bool:
