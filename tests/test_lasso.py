@@ -1,5 +1,7 @@
 """The lasso, the elastic net and non-negative fits."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -68,6 +70,20 @@ def test_cubic_in_years(l1):
     y = np.sin(years / 6) + rng.normal(size=500) / 10
     fit = gf.least_squares(years, y, degree=3, l1=l1)
     assert_optimal(fit.params, Problem(years, y, degree=3), l1)
+
+
+@pytest.mark.parametrize(("seconds", "degree"), [(60, 3), (86400, 3), (86400, 4)])
+def test_a_shortfall_on_powers_of_timestamps_is_admitted(seconds, degree):
+    t = np.linspace(0, 1, 500)
+    x, y = 1.7e9 + seconds * t, np.sin(5 * t) + np.random.default_rng(0).normal(size=500) / 10
+    exact = Problem(x, y, degree=degree)
+    optimum = exact.lasso(np.sign(exact.coef), 1e-60)  # too slight a penalty to change a sign
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", gf.AccuracyWarning)
+        fit = gf.least_squares(x, y, degree=degree, l1=1e-60)
+    correct = digits(fit.params, optimum)
+    assert fit.digits <= correct + 2
+    assert correct >= 11 or caught
 
 
 @pytest.mark.parametrize("positive", [False, True])

@@ -146,3 +146,23 @@ def test_ridge_determines_duplicates_without_a_warning(l2):
     a, b, y = np.random.default_rng(0).normal(size=(3, 300))
     X = np.c_[a, b, 2 * a]
     assert digits(gf.least_squares(X, y, l2=l2).params, Problem(X, y, l2=l2).params) >= 11
+
+
+def test_ridge_on_the_interactions_of_one_hot_columns():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(3, size=(200, 1)) == np.arange(2), rng.normal(size=200)]
+    y, options = rng.normal(size=200), {"degree": 2, "interactions": True, "l2": 1}
+    exact = Problem(X, y, **options)
+    assert digits(gf.least_squares(X, y, **options).params, exact.params, exact.stderr) >= 11
+
+
+@pytest.mark.filterwarnings("ignore::gramfit.RankWarning", "ignore::gramfit.AccuracyWarning")
+@pytest.mark.parametrize("l2", [1e-40, 1e-200, 1e-300])
+def test_a_minute_ridge_on_duplicates_gives_the_least_norm(l2):
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        Z = rng.normal(size=(1200, 3))
+        y = Z @ [1, 2, 0] + rng.normal(size=1200)
+        a, b, c = gf.least_squares(Z, y).coef
+        fit = gf.least_squares(np.c_[Z, Z[:, 0]], y, l2=l2)
+        assert_allclose(fit.coef, [a / 2, b, c, a / 2], rtol=0, atol=PROMISE)
