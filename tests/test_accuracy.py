@@ -94,6 +94,15 @@ def test_one_row_at_a_time(seed):
     assert_promise(in_chunks(X, y, rng, cuts=range(1, 60), **options), X, y, **options)
 
 
+@pytest.mark.parametrize(("width", "chunk"), [(50, 1), (100, 5), (200, 16)])
+def test_chunks_of_fewer_rows_than_terms(width, chunk):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3 * width, width)), rng.normal(size=3 * width)
+    fit = gf.least_squares([(X[i : i + chunk], y[i : i + chunk]) for i in range(0, len(y), chunk)])
+    expected = np.linalg.lstsq(np.c_[np.ones(len(y)), X], y)[0]  # the condition number is about 4
+    assert (abs(fit.params - expected) <= 1e-11 * fit.stderr).all()
+
+
 @both_ways
 @pytest.mark.parametrize("seed", range(6))
 def test_each_target_keeps_the_promise(solve, seed):

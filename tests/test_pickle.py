@@ -7,9 +7,9 @@ import pickletools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from stored.make import CASES, HERE, X, Y
 
 import gramfit as gf
-from stored.make import CASES, HERE, X, Y
 
 MEMBERS = ["params", "rss", "r2", "rank", "singular_values", "n_rows", "n_dropped", "n_iter"]
 MEMBERS += ["converged", "stderr", "cov", "pvalues"]
