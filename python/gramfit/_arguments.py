@@ -8,6 +8,7 @@ import numpy as np
 
 from gramfit._fields import Field, read_array
 from gramfit._labels import Labels, read_labels
+from gramfit._lazy import refuse_dask
 from gramfit._schema import Schema, place_of
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Arguments:
         if not is_frame(X) and hasattr(X, "collect"):
             raise TypeError("X is a lazy frame; pass X.collect(), or an iterable of its batches")
         self._values = {"X": X} | {name: v for name, v in others.items() if v is not None}
+        for name, value in self._values.items():
+            refuse_dask(name, value)
         self._columns: dict[str, tuple[dict[Hashable, Series], bool]] = {}
         frames = {name: value for name, value in self._values.items() if is_frame(value)}
         if frames:

@@ -232,7 +232,7 @@ class Inference(Estimate):
     def _wald_statistics(self) -> Iterable[float]:
         """bᵀ·cov⁻¹·b, taken in whitened coordinates, where it is well conditioned."""
         for k, spread in enumerate(self._covariance.spreads):
-            fit, root = self._solution.whitened(k, self._classical, spread)
+            fit, root = self._solution.whitened(k, self._model.intercept, self._classical, spread)
             fit, root = fit[self._model.intercept :], root[self._model.intercept :]
             standardised, _, rank, _ = np.linalg.lstsq(root, fit, rcond=1e-7)
             yield float(standardised @ standardised) if rank == self.rank else np.nan

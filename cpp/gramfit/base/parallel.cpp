@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 namespace gramfit {
@@ -11,6 +12,15 @@ Workers Workers::for_cycles(double cycles) const {
   constexpr double kCyclesPerThread = 2.5e5;  // about twice the cost of starting and joining one
   const double useful = std::clamp(cycles / kCyclesPerThread, 1.0, static_cast<double>(threads));
   return {.threads = static_cast<Index>(useful), .interrupt = interrupt};
+}
+
+void Tasks::wait_for_turn() const {
+  // Turns can be microseconds apart, and on a busy machine a yield gives away milliseconds.
+  constexpr int kSpins = 2000;
+  for (int spin = 0; queue_.turn.load(std::memory_order_acquire) != task_ && !queue_.stopped;
+       spin = std::min(spin + 1, kSpins)) {
+    spin < kSpins ? relax() : std::this_thread::yield();
+  }
 }
 
 void share(const Workers& workers, Index count, const std::function<void(Tasks&)>& worker) {

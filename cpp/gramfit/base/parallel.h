@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <functional>
-#include <thread>
 
 #include "gramfit/base/simd.h"
 
@@ -54,10 +53,7 @@ class Tasks {
   /// Runs `action` after that of every earlier task. Either all tasks call this, or none.
   template <class Action>
   void in_order(Action action) {
-    while (queue_.turn.load(std::memory_order_acquire) != task_) {
-      if (queue_.stopped) return;
-      std::this_thread::yield();
-    }
+    wait_for_turn();
     if (!queue_.stopped) action();
     queue_.turn.store(task_ + 1, std::memory_order_release);
   }
@@ -66,6 +62,8 @@ class Tasks {
   void stop() { queue_.stopped = true; }
 
  private:
+  void wait_for_turn() const;
+
   Queue& queue_;
   const Workers* caller_;
   Index task_ = -1;

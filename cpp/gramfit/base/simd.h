@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -55,6 +56,26 @@ inline T load(const void* from) {
 inline void store(double* to, Vec value) {
   using Unaligned [[gnu::aligned(sizeof(double))]] = Vec;
   *reinterpret_cast<Unaligned*>(to) = value;
+}
+
+/// Asks for a line in the second cache. The address need not be valid.
+inline void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
+}
+
+/// One turn of a busy wait.
+inline void relax() {
+#ifdef __x86_64__
+  _mm_pause();
+#endif
+}
+
+/// The vector of value(0), value(1), ….
+template <class Value>
+inline Vec make_vec(Value value) {
+  return [&]<Index... kLane>(std::integer_sequence<Index, kLane...>) {
+    return Vec{value(kLane)...};
+  }(std::make_integer_sequence<Index, kLanes>());
 }
 
 inline Vec broadcast(double value) { return value - Vec{}; }

@@ -121,8 +121,8 @@ struct Blocks {
     auto ahead = reinterpret_cast<std::uintptr_t>(piece.bytes > 0 ? piece.data
                                                                   : static_cast<const void*>(high));
     for (Index i = 0; i < rows; i += kLanes, ahead += step) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(*-int-to-ptr)
-      std::array<Twofold<Vec>, kWidth> partners;                       // NOLINT(*-member-init)
+      prefetch(ahead);
+      std::array<Twofold<Vec>, kWidth> partners;  // NOLINT(*-member-init)
       for (Index w = 0; w < kWidth; ++w) partners[w] = at(i, b + w);
       Twofold<Vec> member{};
       each_pair([&](Index k, Index w) {

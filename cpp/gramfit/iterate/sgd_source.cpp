@@ -61,7 +61,7 @@ Run run_on_source(const Source& source, Random random, const std::shared_ptr<con
           ratio(stepper.x.rows(), batch_size) / (tests_tol(schedule) ? schedule.tol : 0);
       if (run_steps(enough)) stepper.run.converged = true;
     }
-    stepper.x = stepper.average();
+    if (!(schedule.gradient_tol && stepper.run.converged)) stepper.x = stepper.average();
   } else if (tests_tol(schedule)) {
     const Stationarity test(pilot.value(), pilot_objective, workers);
     for (double length = 16; !stepper.run.converged && run_steps(length); length *= 2) {

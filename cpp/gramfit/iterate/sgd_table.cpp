@@ -73,9 +73,10 @@ class Epochs {
   Rows last_batch_;
 };
 
-/// Rounds of whole epochs, each restarted from the best average so far. The Gram tells exactly how
-/// far an average is from the optimum. A round that fails to halve that is held back by noise or by
-/// rows of high leverage, and the next one takes half the rate for twice as long.
+/// Rounds of whole epochs, each restarted from the best average or last iterate so far. The Gram
+/// tells exactly how far those are from the optimum. A round that fails to halve that is held back
+/// by noise or by rows of high leverage. The next takes half the rate, or a quarter if ground was
+/// lost, and lasts 8/rate epochs.
 void run_whitened(Epochs& epochs, Stepper& stepper, const System& system, Index rows,
                   const Schedule& schedule) {
   const Index batch_size = std::min(schedule.batch_size, rows);
@@ -104,9 +105,14 @@ void run_whitened(Epochs& epochs, Stepper& stepper, const System& system, Index 
   auto length = static_cast<Index>(std::ceil((batch_size == rows ? 1 : 8) / stepper.rate));
   for (bool going = true; going;) {
     going = epochs.run(stepper, length);
-    const double reached = excess(stepper.average());
-    if (!(reached < least / 2) && length < schedule.max_steps) stepper.rate /= 2, length *= 2;
-    if (reached < least) best = stepper.average(), least = reached;
+    const MatrixXd average = stepper.average();
+    const MatrixXd candidate = excess(stepper.x) < excess(average) ? stepper.x : average;
+    const double reached = excess(candidate);
+    if (!(reached < least / 2) && length < schedule.max_steps) {
+      stepper.rate /= reached < 2 * least ? 2 : 4;
+      length = static_cast<Index>(std::ceil(8 / stepper.rate));
+    }
+    if (reached < least) best = candidate, least = reached;
     if (!stepper.run.converged) stepper.x = best;
     stepper.restart();
     if (tests_tol(schedule) && least <= schedule.tol) stepper.run.converged = true, going = false;

@@ -22,8 +22,6 @@ LaneSolver::LaneSolver(const Basis& basis, const Objective& objective, const Vec
       out_(out),
       refit_(std::move(refit)),
       entries_{{0, 0, -1, -1}},
-      first_(packed_size(columns_)),
-      second_(first_),
       matrix_(columns_ * columns_),
       reciprocals_(terms_.size()),
       raw_(terms_.size()),
@@ -49,17 +47,19 @@ LaneSolver::LaneSolver(const Basis& basis, const Objective& objective, const Vec
   map_.resize(entries_.size());
 }
 
-void LaneSolver::add(Index range, const Basis& basis, const Dd* a, const Dd* b) {
+void LaneSolver::add(Index range, const Basis& basis, const Lane* a, const Lane* b) {
   const Index lane = queued_++;
   queue_[lane] = range;
   counts_[lane] = static_cast<double>(ranges_.count(range));
   for (Index v = 0; v < basis.variables(); ++v) shifts_[v][lane] = basis.axes[v].shift;
-  for (Index p = 0; p < std::ssize(first_); ++p) {
-    first_[p].high[lane] = a[p].high;
-    first_[p].low[lane] = a[p].low;
-    second_[p].high[lane] = b[p].high;
-    second_[p].low[lane] = b[p].low;
-  }
+  each_packed(columns_, [&](Index place, Index first, Index j) {
+    const Lane sums = a[place] + b[place];
+    Lane* column = &at(first, j);
+    for (Index i = 0; i < std::min(kLanes, columns_ - first); ++i) {
+      column[i].high[lane] = sums.high[i];
+      column[i].low[lane] = sums.low[i];
+    }
+  });
   if (queued_ == kLanes) flush();
 }
 
@@ -191,9 +191,6 @@ void LaneSolver::write_target(Index target) {
 
 void LaneSolver::flush() {
   if (queued_ == 0) return;
-  for (Index j = 0, p = 0; j < columns_; ++j) {
-    for (Index i = j; i < columns_; ++i, ++p) at(i, j) = first_[p] + second_[p];
-  }
   for (Index j = terms_.size(); j < columns_; ++j) {
     const Lane total = objective_.intercept ? at(j, j) - at(j, 0) * at(j, 0) / at(0, 0) : at(j, j);
     totals_[j - terms_.size()] = total.high;

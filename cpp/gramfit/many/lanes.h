@@ -8,8 +8,18 @@
 
 namespace gramfit {
 
-/// Sums of products are packed as the lower triangle, column by column.
-constexpr Index packed_size(Index columns) { return columns * (columns + 1) / 2; }
+using Lane = Twofold<Vec>;
+
+/// One system's sums of products are packed as the lower triangle, in whole vectors: this calls
+/// action(place, i, j) for each vector, which holds rows i, i + 1, … of column j.
+template <class Action>
+inline Index each_packed(Index columns, Action action) {
+  Index place = 0;
+  for (Index j = 0; j < columns; ++j) {
+    for (Index i = j - j % kLanes; i < columns; i += kLanes) action(place++, i, j);
+  }
+  return place;
+}
 
 /// Queues Grams of shifted, unscaled columns, and writes their fits. A system that double-double
 /// cannot settle, or that lies outside its range, is handed to `refit`.
@@ -19,13 +29,12 @@ class LaneSolver {
              const Ranges& ranges, const RangeFits& out, std::function<void(Index)> refit);
 
   /// Queues range i, whose packed sums are a + b; `basis` has its shifts.
-  void add(Index range, const Basis& basis, const Dd* a, const Dd* b);
+  void add(Index range, const Basis& basis, const Lane* a, const Lane* b);
 
   /// Solves what is queued.
   void flush();
 
  private:
-  using Lane = Twofold<Vec>;
   using Mask = decltype(Vec{} < Vec{});
 
   /// An entry of the binomial map to the unshifted terms: entry `raised` less the shift times entry
@@ -61,7 +70,7 @@ class LaneSolver {
   Vec distortion_{};
   Mask dependent_{};
   Mask doubtful_{};
-  std::vector<Lane> first_, second_, matrix_, map_, reciprocals_, raw_;
+  std::vector<Lane> matrix_, map_, reciprocals_, raw_;
   std::vector<Vec> shifts_, squares_, errors_, noise_, variances_, totals_;
 };
 

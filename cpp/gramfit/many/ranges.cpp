@@ -37,7 +37,7 @@ struct Job {
       const Solution solution = least_squares(table, ranges[range], raw.terms, objective, workers);
       const bool singular = objective.l2 == 0 && solution.rank < raw.terms->size() - 1;
       out.status[slot] = singular                              ? Status::kRankDeficient
-                         : solution.digits < kWantedDigits - 1 ? Status::kOutOfRange
+                         : solution.digits < kPromisedDigits ? Status::kOutOfRange
                                                                : Status::kOk;
       if (out.status[slot] == Status::kOk) write(slot, solution, workers);
     } catch (const std::range_error&) {

@@ -4,11 +4,19 @@ namespace gramfit {
 namespace {
 
 /// after = before + z·zᵀ, packed, where z is a row of the tile.
-void add_outer(const Tile<Dd>& tile, Index row, Vector<Dd>& z, const Dd* before, Dd* after) {
-  for (Index j = 0; j < z.size(); ++j) z[j] = {tile.high(row, j), tile.low(row, j)};
-  for (Index j = 0; j < z.size(); ++j) {
-    for (Index i = j; i < z.size(); ++i) *after++ = multiply_add(z[j], z[i], *before++);
+void add_outer(const Tile<Dd>& tile, Index row, std::vector<Lane>& z, const Lane* before,
+               Lane* after) {
+  const Index columns = tile.columns();
+  for (Index first = 0; first < columns; first += kLanes) {
+    const auto gather = [&](const MatrixXd& plane) {
+      return make_vec([&](Index lane) { return plane(row, std::min(first + lane, columns - 1)); });
+    };
+    z[first / kLanes] = {gather(tile.high), gather(tile.low)};
   }
+  each_packed(columns, [&](Index place, Index i, Index j) {
+    const Lane factor = broadcast(Dd(tile.high(row, j), tile.low(row, j)));
+    after[place] = multiply_add(factor, z[i / kLanes], before[place]);
+  });
 }
 
 }  // namespace
@@ -23,32 +31,34 @@ SegmentSummer::SegmentSummer(const Table& table, const Ranges& ranges, const Bas
       kernel_(kTileRows, raw.columns()),
       ahead_(kTileRows, raw.columns()),
       products_(raw.columns()),
-      row_(raw.columns()),
-      zeros_(Vector<Dd>::Zero(packed_size(raw.columns()))) {}
+      row_(ceil_divide(raw.columns(), kLanes)),
+      zeros_(each_packed(raw.columns(), [](Index, Index, Index) {})) {}
 
 /// A range that shares no rows, as a group does, goes through the tile kernel.
 void SegmentSummer::queue_alone(const Design& design, Index range, LaneSolver& solver) {
   const Rows rows = ranges_[range];
-  const Index columns = row_.size();
+  const Index columns = basis_.columns();
   products_.sums.setZero();
   for (Index start = 0; start < rows.count; start += kTileRows) {
     design.fill(rows.slice(start, kTileRows), kernel_.tile);
     kernel_.prepare();
     kernel_.add_products({0, columns}, {0, columns}, products_);
   }
-  for (Index j = 0, p = 0; j < columns; ++j) {
-    for (Index i = j; i < columns; ++i) prefix_[p++] = products_.sums(j, i);
-  }
+  each_packed(columns, [&](Index place, Index i, Index j) {
+    const auto sum = [&](Index lane) { return products_.sums(j, std::min(i + lane, columns - 1)); };
+    prefix_[place] = {make_vec([&](Index lane) { return sum(lane).high; }),
+                      make_vec([&](Index lane) { return sum(lane).low; })};
+  });
   solver.add(range, basis_, prefix_.data(), zeros_.data());
 }
 
-/// Column i of suffixes_ becomes `later` plus the sums of rows i, i + 1, … of one tile.
-void SegmentSummer::sum_suffixes(const Design& design, Rows rows, const Dd* later) {
-  if (suffixes_.cols() < rows.count) suffixes_.resize(zeros_.size(), rows.count);
+/// Entry i of suffixes_ becomes `later` plus the sums of rows i, i + 1, … of one tile.
+void SegmentSummer::sum_suffixes(const Design& design, Rows rows, const Lane* later) {
+  suffixes_.resize(std::max(suffixes_.size(), rows.count * zeros_.size()));
   design.fill(rows, kernel_.tile);
   for (Index i = rows.count - 1; i >= 0; --i) {
-    add_outer(kernel_.tile, i, row_, later, suffixes_.col(i).data());
-    later = suffixes_.col(i).data();
+    add_outer(kernel_.tile, i, row_, later, nth(suffixes_, i));
+    later = nth(suffixes_, i);
   }
 }
 
@@ -67,10 +77,10 @@ void SegmentSummer::queue(Index first, Index end, LaneSolver& solver, const Work
   const Rows before = ranges_.rows.slice(ranges_.starts[first], pivot - ranges_.starts[first]);
   const auto tile_before = [&](Index t) { return before.slice(t * kTileRows, kTileRows); };
   const Index tiles = ceil_divide(before.count, kTileRows);
-  checkpoints_.setZero(zeros_.size(), tiles);
+  checkpoints_.assign(tiles * zeros_.size(), Lane{});
   for (Index t = tiles - 1; t > 0; --t) {
-    sum_suffixes(design, tile_before(t), checkpoints_.col(t).data());
-    checkpoints_.col(t - 1) = suffixes_.col(0);
+    sum_suffixes(design, tile_before(t), nth(checkpoints_, t));
+    std::copy_n(suffixes_.begin(), zeros_.size(), nth(checkpoints_, t - 1));
   }
 
   const Rows after = ranges_.rows.slice(pivot, ranges_.ends[end - 1] - pivot);
@@ -86,10 +96,10 @@ void SegmentSummer::queue(Index first, Index end, LaneSolver& solver, const Work
     const Index skipped = ranges_.starts[range] - ranges_.starts[first];
     if (skipped < before.count && skipped / kTileRows != held_tile) {
       held_tile = skipped / kTileRows;
-      sum_suffixes(design, tile_before(held_tile), checkpoints_.col(held_tile).data());
+      sum_suffixes(design, tile_before(held_tile), nth(checkpoints_, held_tile));
     }
-    const Dd* suffix =
-        skipped < before.count ? suffixes_.col(skipped % kTileRows).data() : zeros_.data();
+    const Lane* suffix =
+        skipped < before.count ? nth(suffixes_, skipped % kTileRows) : zeros_.data();
     solver.add(range, basis_, prefix_.data(), suffix);
   }
 }

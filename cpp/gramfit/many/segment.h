@@ -22,7 +22,9 @@ class SegmentSummer {
 
  private:
   void queue_alone(const Design& design, Index range, LaneSolver& solver);
-  void sum_suffixes(const Design& design, Rows rows, const Dd* later);
+  void sum_suffixes(const Design& design, Rows rows, const Lane* later);
+
+  Lane* nth(std::vector<Lane>& sums, Index n) const { return &sums[n * zeros_.size()]; }
 
   const Table& table_;
   const Ranges& ranges_;
@@ -32,9 +34,9 @@ class SegmentSummer {
   Kernel<Dd> kernel_;
   Tile<Dd> ahead_;
   Products products_;
-  Vector<Dd> row_, zeros_, prefix_;
-  Matrix<Dd> suffixes_;     // one per row of a tile
-  Matrix<Dd> checkpoints_;  // one per tile, of the rows after it
+  std::vector<Lane> row_, zeros_, prefix_;
+  std::vector<Lane> suffixes_;     // one per row of a tile
+  std::vector<Lane> checkpoints_;  // one per tile, of the rows after it
 };
 
 }  // namespace gramfit

@@ -155,13 +155,14 @@ Spread robust_spread(const Solution& solution, const Spread& classical, const Ta
   return {basis, times(classical.root, root.transpose()), classical.cancels};
 }
 
-std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target,
+std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool intercept,
                                        const Spread& classical, const Spread& robust) {
   const Gram& gram = *solution.gram;
   const Sparse to_gram = gram.mixing ? inverse(*gram.mixing) : identity(gram.basis.columns());
   const Matrix<Dd> duals = times(gram.sums, times(to_gram, classical.root));  // W⁻¹ = Wᵀ·G
   Matrix<Dd> fit = solution.fits.col(target).head(gram.terms());
-  fit(0, 0) += gram.basis.target(target).offset();
+  // An intercept takes up the target's shift, and is left out of the test.
+  if (!intercept) fit(0, 0) += gram.basis.target(target).offset();
   return {inner(duals, times(to_gram, fit)).cast<double>(),
           inner(duals, times(to_gram, robust.root)).cast<double>()};
 }

@@ -41,7 +41,7 @@ Spread robust_spread(const Solution& solution, const Spread& classical, const Ta
 
 /// One target's fit and its robust root, both in the coordinates that the classical root whitens.
 /// With an intercept, that is the first of them.
-std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target,
+std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool intercept,
                                        const Spread& classical, const Spread& robust);
 
 /// A matrix with the singular values of the features, centred if there is an intercept.

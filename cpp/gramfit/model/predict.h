@@ -23,14 +23,17 @@ class Projection {
   template <class Block>
   void sweep(Index rows, const Workers& workers, Block block) const {
     constexpr Index kBlockRows = 16 * kTileRows;
+    // With few outputs the pass waits on memory, and a tile should stay in the first cache.
+    const Index fitting = std::bit_floor(static_cast<std::size_t>(2560 / design_.columns()));
+    const Index tile_rows = outputs_ < 8 ? std::clamp(fitting, kRowGroup, kTileRows) : kTileRows;
     const auto cycles = static_cast<double>(rows * design_.columns() * (1 + outputs_ / 8));
     share(workers.for_cycles(cycles), ceil_divide(rows, kBlockRows), [&](Tasks& tasks) {
-      const Reader read = reader(std::min(rows, kTileRows));
+      const Reader read = reader(std::min(rows, tile_rows));
       while (tasks.next()) {
         const Rows part = Rows{.count = rows}.slice(tasks.index() * kBlockRows, kBlockRows);
         block(tasks, [&](auto visit) {
-          for (Index start = 0; start < part.count; start += kTileRows) {
-            const Rows tile = part.slice(start, kTileRows);
+          for (Index start = 0; start < part.count; start += tile_rows) {
+            const Rows tile = part.slice(start, tile_rows);
             visit(tile.first, read(tile).topRows(tile.count));
           }
         });

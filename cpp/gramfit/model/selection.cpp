@@ -45,6 +45,7 @@ void leave_one_out(const Solution& reference, const Spread& spread, const RidgeP
   matrix.topLeftCorner(spread.root.rows(), rank) =
       times(spread.root, Matrix<Dd>(path.rotation.cast<Dd>()));
   matrix.rightCols(targets) = reference.fits;
+  if (!table.weights) matrix *= Dd(scaled(1.0, basis.weight_exponent));  // as weights of 1 would
   const Projection projection(table, basis, matrix, spread.cancels || residuals_cancel(reference));
 
   projection.sweep(table.rows, workers, [&](Tasks&, auto each_tile) {

@@ -6,8 +6,8 @@
 
 namespace gramfit {
 
-/// Passes over the rows until the answer has this many digits, one more than is promised.
-inline constexpr double kWantedDigits = 12;
+/// Passes over the rows until the answer has this many digits, half a digit more than is promised.
+inline constexpr double kWantedDigits = kPromisedDigits + 0.5;
 
 /// Solves for any objective. The Gram must be precise and have rows.
 Solution solve(const std::shared_ptr<const Gram>& gram, const Objective& objective,

@@ -7,6 +7,8 @@
 
 namespace gramfit {
 
+inline constexpr double kPromisedDigits = 11;
+
 /// Beyond this ratio of the parts to the whole, float64 would lose digits that were promised.
 inline constexpr double kMostCancellation = 1e3;
 

@@ -77,18 +77,24 @@ void write_column(Index count, const Destination& to, Value value) {
 Index sweep_rows(Index width) { return width <= 4 ? 256 : 16; }
 
 /// Transposes whole vectors of row-major floats, two columns at a time. Returns the rows done.
-template <class T, class Address>
+template <class T, bool kInOrder, class Address>
 Index transpose(Address address, Index count, Index width, const Destination to) {
+  constexpr Index kAhead = 4096;
   const Index whole = count - count % kLanes;
   const Index sweep = sweep_rows(width);
   for (Index start = 0; start < whole; start += sweep) {
     const Index end = std::min(start + sweep, whole);
+    // The sweep jumps about too much for the hardware's prefetcher, so it fetches in a straight
+    // line.
+    auto ahead = reinterpret_cast<std::uintptr_t>(address(start)) +
+                 std::max<Index>(kAhead, 16 * width * sizeof(T));
     for (Index pair = 0; pair < width; pair += 2) {
       const Index j = std::min(pair, width - 2);  // an odd width reads one column twice
       const std::array scale{broadcast(to.scale[j]), broadcast(to.scale[j + 1])};
       const std::array offset{broadcast(-to.offset[j]), broadcast(-to.offset[j + 1])};
       double* out = to.high + j * to.stride;
       for (Index i = start; i < end; i += kLanes) {
+        if constexpr (kInOrder) prefetch(ahead += 2 * kLanes * sizeof(T));
         Vec left;
         Vec right;
         load_two_columns<T>([&](Index k) { return address(i + k) + j * sizeof(T); }, left, right);
@@ -101,12 +107,13 @@ Index transpose(Address address, Index count, Index width, const Destination to)
 }
 
 /// Reads native items of any layout; address(i) is the start of the i-th row wanted.
-template <class T, class Address>
+template <class T, bool kInOrder, class Address>
 void read_strided(Address address, Index count, Index width, Index column_stride,
                   const Destination& to) {
   Index start = 0;
   if constexpr (std::is_same_v<T, double> || std::is_same_v<T, float>) {
-    if (width > 1 && column_stride == sizeof(T)) start = transpose<T>(address, count, width, to);
+    if (width > 1 && column_stride == sizeof(T))
+      start = transpose<T, kInOrder>(address, count, width, to);
   }
   const Index sweep = 4 * sweep_rows(width);
   for (; start < count; start += sweep) {
@@ -131,12 +138,12 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
       for (Index b = 0; b < bytes; b += kCacheLine) __builtin_prefetch(address(i) + b, 0, 2);
       __builtin_prefetch(address(i) + bytes - 1, 0, 2);
     }
-    return read_strided<T>(address, rows.count, width, chunk.column_stride, to);
+    return read_strided<T, false>(address, rows.count, width, chunk.column_stride, to);
   }
   const std::byte* base = chunk.data + (rows.first - chunk.first_row) * chunk.row_stride;
   if (chunk.row_stride != sizeof(T)) {
     const auto address = [=](Index i) { return base + i * chunk.row_stride; };
-    return read_strided<T>(address, rows.count, width, chunk.column_stride, to);
+    return read_strided<T, true>(address, rows.count, width, chunk.column_stride, to);
   }
   for (Index j = 0; j < width; ++j) {
     const std::byte* column = base + j * chunk.column_stride;
