@@ -103,6 +103,15 @@ def test_chunks_of_fewer_rows_than_terms(width, chunk):
     assert (abs(fit.params - expected) <= 1e-11 * fit.stderr).all()
 
 
+def test_a_stream_that_stays_singular_until_its_last_chunks():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(4000, 3)), np.repeat(np.eye(100)[:, :-1], 40, axis=0)]
+    y = rng.normal(size=4000)
+    fit = gf.least_squares(zip(np.split(X, 200), np.split(y, 200), strict=True))
+    expected = np.linalg.lstsq(np.c_[np.ones(4000), X], y)[0]  # the condition number is about 100
+    assert (abs(fit.params - expected) <= 1e-11 * fit.stderr).all()
+
+
 @both_ways
 @pytest.mark.parametrize("seed", range(6))
 def test_each_target_keeps_the_promise(solve, seed):
