@@ -91,7 +91,9 @@ def test_rolling_within_interleaved_groups(window):
     rng = np.random.default_rng(0)
     groups = rng.choice(["a", "b", "c"], 400)
     times = np.cumsum(rng.integers(0, 90, 400)) if isinstance(window, float) else None
-    fits = gf.fit_rolling(X, y, window, times=times, min_rows=1, groups=groups, weights=weights, missing="drop")
+    fits = gf.fit_rolling(
+        X, y, window, times=times, min_rows=1, groups=groups, weights=weights, missing="drop"
+    )
     for i in range(400):
         rows = np.flatnonzero(groups[: i + 1] == groups[i])
         rows = rows[-(window or 400) :] if times is None else rows[times[rows] > times[i] - window]
@@ -99,7 +101,9 @@ def test_rolling_within_interleaved_groups(window):
 
 
 @pytest.mark.parametrize("unit", ["D", "s", "ns"])
-@pytest.mark.parametrize("span", [np.timedelta64(3, "D"), datetime.timedelta(hours=72), pd.Timedelta("3D"), 3 * 86400])
+@pytest.mark.parametrize(
+    "span", [np.timedelta64(3, "D"), datetime.timedelta(hours=72), pd.Timedelta("3D"), 3 * 86400]
+)
 def test_a_span_of_dates_in_any_unit(unit, span):
     times = (np.datetime64("2024-01-01") + np.array([0, 1, 2, 3, 7, 8])).astype(f"M8[{unit}]")
     fits = gf.fit_rolling(np.arange(6), np.arange(6) ** 2, span, times=times)
@@ -164,7 +168,9 @@ def test_the_same_bits_on_any_number_of_threads():
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_frames_in_and_out(frame):
-    table = frame({"r2": [1.0, 2, 1, 2, 3], "shop": ["b", "b", "a", "a", None], "y": [3, 5, 2, 1, 0]})
+    table = frame(
+        {"r2": [1.0, 2, 1, 2, 3], "shop": ["b", "b", "a", "a", None], "y": [3, 5, 2, 1, 0]}
+    )
     fits = pickle.loads(pickle.dumps(gf.fit_groups(table, "y", "shop", missing="drop")))
     out = fits.to_frame()
     assert type(out) is type(table)

@@ -34,7 +34,11 @@ def refit_errors(X, y, weights, splits, l1=0, **options):
 def test_folds_match_refits_on_offset_data(splitter, targets, options):
     X, y, weights = offset_data(900, targets)
     splits = list(splitter.split(X))
-    grid = {"degree": [2, 1] if "intercept" in options else [2, 0, 1], "l2": [0, 5], "l1": [0.5, 0, 20]}
+    grid = {
+        "degree": [2, 1] if "intercept" in options else [2, 0, 1],
+        "l2": [0, 5],
+        "l1": [0.5, 0, 20],
+    }
     result = gf.cross_validate(X, y, folds=splits, weights=weights, **grid, **options)
     for index in np.ndindex(result.mse.shape):
         point = {name: values[i] for (name, values), i in zip(grid.items(), index, strict=True)}
@@ -52,10 +56,17 @@ def test_folds_match_refits_on_offset_data(splitter, targets, options):
 def test_leave_one_out_matches_refits(targets, intercept):
     X, y, weights = offset_data(30, targets)
     degrees, l2s = [1, 3, 0][: 2 + intercept], [1e6, 0, 1e-9, 0.3, 0.3]
-    result = gf.cross_validate(X, y, degree=degrees, l2=l2s, folds="loo", weights=weights, intercept=intercept)
+    result = gf.cross_validate(
+        X, y, degree=degrees, l2=l2s, folds="loo", weights=weights, intercept=intercept
+    )
     splits = list(KFold(30).split(X))
     for (d, degree), (i, l2) in itertools.product(enumerate(degrees), enumerate(l2s)):
-        mse = [e for e, _ in refit_errors(X, y, weights, splits, degree=degree, l2=l2, intercept=intercept)]
+        mse = [
+            e
+            for e, _ in refit_errors(
+                X, y, weights, splits, degree=degree, l2=l2, intercept=intercept
+            )
+        ]
         assert_allclose(result.fold_mse[d, i, 0], mse, rtol=1e-8, atol=1e-12)
         assert_allclose(result.mse[d, i, 0], np.average(mse, weights=weights), rtol=1e-9)
 
@@ -89,7 +100,9 @@ def test_labels_and_dropped_rows():
         assert dropped.best.n_dropped == 23
     splits = [(np.flatnonzero(frame.site != s), np.flatnonzero(frame.site == s)) for s in "abc"]
     expected = [e for e, _ in refit_errors(X[:, 0], y, np.ones(200), splits)]
-    assert_allclose(gf.cross_validate(frame, "y", folds="site").fold_mse.ravel(), expected, rtol=1e-10)
+    assert_allclose(
+        gf.cross_validate(frame, "y", folds="site").fold_mse.ravel(), expected, rtol=1e-10
+    )
 
 
 def test_the_seed_alone_sets_the_folds():

@@ -84,13 +84,24 @@ def least_squares(
     if robust:
         check_cov_options(cov_type, clusters, lags)
         if l2 or l1 or positive:
-            raise ValueError(f"cov_type={cov_type!r} does not hold for a penalised or constrained fit")
+            raise ValueError(
+                f"cov_type={cov_type!r} does not hold for a penalised or constrained fit"
+            )
 
     if type(X) is not np.ndarray and (is_dask(X) or is_stream(X, y)):
         if robust:
-            raise ValueError(f"cov_type={cov_type!r} needs a second pass, so the rows must be in memory")
+            raise ValueError(
+                f"cov_type={cov_type!r} needs a second pass, so the rows must be in memory"
+            )
         l2, l1 = number("l2", l2), number("l1", l1)  # before the stream is spent
-        gram = Gram(degree=degree, interactions=interactions, intercept=intercept, missing=missing, categorical=categorical, threads=threads)
+        gram = Gram(
+            degree=degree,
+            interactions=interactions,
+            intercept=intercept,
+            missing=missing,
+            categorical=categorical,
+            threads=threads,
+        )
         return gram._consume(X, y, weights, progress).solve(l2=l2, l1=l1, positive=positive)
 
     if clusters is None:

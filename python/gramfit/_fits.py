@@ -33,7 +33,16 @@ class Fits:
     ['ok', 'ok', 'too few rows']
     """
 
-    def __init__(self, model: Model, missing: str, keys: Array, n_rows: Array, results: tuple[Array, ...], *, grouped: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        missing: str,
+        keys: Array,
+        n_rows: Array,
+        results: tuple[Array, ...],
+        *,
+        grouped: bool,
+    ) -> None:
         self._model, self._missing, self._grouped = model, missing, grouped
         self._params, self._stderr, self._r2, self._status, self._shifts, self._shifted = results
         #: The sorted groups; for a rolling fit, each row's time, or else its number.
@@ -93,7 +102,9 @@ class Fits:
         array([-7., 21.])
         """
         if not self._grouped:
-            raise UnavailableError("predict is for fit_groups; a rolling fit has its params per row")
+            raise UnavailableError(
+                "predict is for fit_groups; a rolling fit has its params per row"
+            )
         model = self._model
         reader = Reader(self._missing, like=model.schema, partial=True)
         data = reader.read(X, None, labels=("groups", groups))
@@ -103,7 +114,9 @@ class Fits:
         codes = np.maximum(data.labels.among(self.keys.tolist(), "groups"), 0)
         out = np.empty((data.rows, model.schema.n_targets), order="F")
         threads = threads_for(data.rows * model.size, None)
-        _core.predict_ranges(model.view(data), codes, model.terms, self._shifts, self._shifted, out, threads)
+        _core.predict_ranges(
+            model.view(data), codes, model.terms, self._shifts, self._shifted, out, threads
+        )
         out[self._status[codes] != 0] = np.nan
         if data.keep is not None:
             out[~data.keep] = np.nan
@@ -131,7 +144,11 @@ class Fits:
         columns = {"key": per_fit(self.keys)}
         if schema.y_shape:
             columns["target"] = schema.target_names() * len(self)
-        last = {"r2": self._r2.flatten(), "n_rows": per_fit(self.n_rows), "status": per_fit(self.status)}
+        last = {
+            "r2": self._r2.flatten(),
+            "n_rows": per_fit(self.n_rows),
+            "status": per_fit(self.status),
+        }
         tables = {"": self._params} | ({} if self._model.l2 else {"stderr_": self._stderr})
         for prefix, table in tables.items():
             for t, name in enumerate(self.param_names, first):

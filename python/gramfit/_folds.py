@@ -28,7 +28,9 @@ def are_labels(folds: Any) -> bool:
     return is_frame(folds) or np.ndim(folds) > 0
 
 
-def fold_grams(model: Model, data: Data, folds: Any, seed: int, threads: int) -> tuple[_core.Gram, Iterator[Split]]:
+def fold_grams(
+    model: Model, data: Data, folds: Any, seed: int, threads: int
+) -> tuple[_core.Gram, Iterator[Split]]:
     """Return the Gram of all rows, and each fold's (training, test) Grams."""
     live = data.live()
     if data.labels:
@@ -37,14 +39,16 @@ def fold_grams(model: Model, data: Data, folds: Any, seed: int, threads: int) ->
     elif isinstance(folds, numbers.Number) or folds is None:
         rows = data.rows if live is None else int(live.sum())
         count = integer("folds", folds, 2, rows)
-        # Dropped rows take no place in the shuffle, so the folds are those of the data without them.
+        # Dropped rows take no place in the shuffle: the folds are those of the data without them.
         codes = np.zeros(data.rows, np.intp)
         order = np.random.default_rng(integer("seed", seed, 0)).permutation(rows)
         codes[slice(None) if live is None else live] = order % count
     else:
         splits = [_checked(split, data.rows) for split in folds]
         if (codes := _as_partition(splits, data.rows)) is None:  # type: ignore[assignment]
-            pairs = (tuple(sum_rows(model, data, threads, side) for side in pair) for pair in splits)
+            pairs = (
+                tuple(sum_rows(model, data, threads, side) for side in pair) for pair in splits
+            )
             return sum_rows(model, data, threads), (_with_rows(*pair) for pair in pairs)
         count = len(splits)
     if count < 2:

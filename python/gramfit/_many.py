@@ -52,7 +52,9 @@ def fit_groups(
     model = make_model(data.schema, degree, interactions, intercept, l2)
     codes, keys = data.labels
     live = data.live()
-    order, bounds = _core.sort_by_code(codes if live is None else np.where(live, codes, -1), len(keys))
+    order, bounds = _core.sort_by_code(
+        codes if live is None else np.where(live, codes, -1), len(keys)
+    )
     results = _fit_ranges(model, data, (order, bounds[:-1], bounds[1:], None), 0, True, threads)
     return Fits(model, missing, keys, np.diff(bounds), results, grouped=True)
 
@@ -131,7 +133,14 @@ def fit_rolling(
     return Fits(model, missing, keys, n_rows, results, grouped=False)
 
 
-def _fit_ranges(model: Model, data: Data, ranges: tuple[Indices | None, Indices, Indices, Indices | None], min_rows: int, predictable: bool, threads: int | None) -> tuple[Array, ...]:
+def _fit_ranges(
+    model: Model,
+    data: Data,
+    ranges: tuple[Indices | None, Indices, Indices, Indices | None],
+    min_rows: int,
+    predictable: bool,
+    threads: int | None,
+) -> tuple[Array, ...]:
     if model.size - 1 > MAX_TERMS or model.schema.n_targets > MAX_TERMS:
         raise ValueError(
             f"the model has {model.size - 1} terms and {model.schema.n_targets} targets; "
@@ -140,6 +149,8 @@ def _fit_ranges(model: Model, data: Data, ranges: tuple[Indices | None, Indices,
     least = max(min_rows, 1 if model.l2 else model.size - model.first)
     table, workers = model.view(data), threads_for(16 * data.rows * model.size, threads)
     try:
-        return _core.fit_ranges(table, *ranges, least, model.terms, model.objective, predictable, workers)
+        return _core.fit_ranges(
+            table, *ranges, least, model.terms, model.objective, predictable, workers
+        )
     except BadValue as bad:
         raise table.explain(bad) from None

@@ -42,7 +42,15 @@ class Model:
         )
 
     def options(self) -> dict[str, Any]:
-        names = ("degree", "interactions", "intercept", "l2", "l1", "positive", "penalize_intercept")
+        names = (
+            "degree",
+            "interactions",
+            "intercept",
+            "l2",
+            "l1",
+            "positive",
+            "penalize_intercept",
+        )
         return {name: getattr(self, name) for name in names}
 
     def replace(self, **changes: Any) -> "Model":
@@ -53,10 +61,11 @@ class Model:
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "Model":
-        return Model(**state | {"schema": Schema(**state["schema"])})
+        arguments: dict[str, Any] = state | {"schema": Schema(**state["schema"])}
+        return Model(**arguments)
 
     def view(self, data: Data) -> Data:
-        """What the core needs of the data. Features that a constant model ignores are checked here."""
+        """What the core needs of the data. Features that a constant model ignores are checked."""
         if self.degree:
             return data
         data.check_values()
@@ -80,6 +89,8 @@ _cached_model = lru_cache(maxsize=64, typed=True)(Model)
 def make_model(schema: Schema, *options: Any) -> Model:
     """`Model`, cached: checking the options takes longer than a small fit."""
     try:
-        return _cached_model(schema, *options) if schema.columns is None else Model(schema, *options)
+        return (
+            _cached_model(schema, *options) if schema.columns is None else Model(schema, *options)
+        )
     except TypeError:  # an option that cannot be hashed; let its own check name it
         return Model(schema, *options)

@@ -62,7 +62,7 @@ def threads_for(entries: int, threads: int | None) -> int:
 
 
 def random_state(seed: object) -> list[int]:
-    """The state of the core's eight generators: all their first words, then the second, and so on."""
+    """The state of the core's eight generators: their first words, then the second, and so on."""
     children = np.random.SeedSequence(integer("seed", seed, 0, 2**128)).spawn(8)
     states = np.array([np.random.SFC64(child).state["state"]["state"] for child in children])
     return [int(word) for word in states.T.flat]

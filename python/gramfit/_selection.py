@@ -22,7 +22,8 @@ class CrossValidation(NamedTuple):
 
     Examples
     --------
-    >>> result = gf.cross_validate(*gf.datasets.toboggan().sample(500), degree=[1, 2], l2=[0, 1, 10])
+    >>> X, y = gf.datasets.toboggan().sample(500)
+    >>> result = gf.cross_validate(X, y, degree=[1, 2], l2=[0, 1, 10])
     >>> result.mse.shape, result.fold_r2.shape
     ((2, 3, 1), (2, 3, 1, 5))
     """
@@ -84,7 +85,9 @@ def cross_validate(
     if loo and (any(l1s) or positive):
         raise ValueError('folds="loo" is exact only for ridge; give a count with l1 or positive')
     folds = list(folds) if isinstance(folds, Iterator) else folds
-    data = Reader(missing, categorical).read(X, y, weights, ("folds", folds if are_labels(folds) else None))
+    data = Reader(missing, categorical).read(
+        X, y, weights, ("folds", folds if are_labels(folds) else None)
+    )
     widest = make_model(data.schema, max(degrees), interactions, intercept, 0, 0, positive)
     models = [widest.replace(degree=d) for d in degrees]
     table, workers = widest.view(data), thread_count(threads)
@@ -101,12 +104,17 @@ def cross_validate(
         if data.keep is not None:
             errors[..., ~data.keep] = np.nan
         shape = (len(degrees), len(l2s), len(l1s))
-        mse, fold_mse = np.broadcast_to(mse[..., None], shape), np.broadcast_to(errors[:, :, None], (*shape, data.rows))
+        mse, fold_mse = (
+            np.broadcast_to(mse[..., None], shape),
+            np.broadcast_to(errors[:, :, None], (*shape, data.rows)),
+        )
         fold_r2 = np.broadcast_to(np.nan, fold_mse.shape)
     else:
         whole, splits = fold_grams(widest, table, folds, seed, workers)
         measured = [_held_out(models, split, whole, l2s, l1s, workers) for split in splits]
-        fold_mse, fold_r2, fold_weights = (np.stack(c, axis=-1) for c in zip(*measured, strict=True))
+        fold_mse, fold_r2, fold_weights = (
+            np.stack(c, axis=-1) for c in zip(*measured, strict=True)
+        )
         mse = np.average(fold_mse, axis=-1, weights=fold_weights)
 
     d, i, j = np.unravel_index(np.argmin(mse), mse.shape)
@@ -114,7 +122,11 @@ def cross_validate(
     best = Fit(_core.merge([whole], model.terms, workers).solve(model.objective, workers), model)
     return CrossValidation(
         np.array(degrees),
-        *map(frozen, (l2s, l1s, mse, fold_mse, fold_r2)),  # type: ignore[call-arg]
+        frozen(l2s),
+        frozen(l1s),
+        frozen(mse),
+        frozen(fold_mse),
+        frozen(fold_r2),
         {"degree": degrees[d], "l2": l2s[i], "l1": l1s[j]},
         best._note_data(data, missing, threads)._warn_of_trouble(),
     )
@@ -127,19 +139,37 @@ def _grid(name: str, values: Any, check: Callable[[str, Any], Any]) -> list[Any]
     return grid
 
 
-def _held_out(models: list[Model], split: Split, whole: _core.Gram, l2s: list[float], l1s: list[float], threads: int) -> tuple[Floats, Floats, Floats]:
+def _held_out(
+    models: list[Model],
+    split: Split,
+    whole: _core.Gram,
+    l2s: list[float],
+    l1s: list[float],
+    threads: int,
+) -> tuple[Floats, Floats, Floats]:
     """One fold's mean squared errors, its scores, and its weight."""
     train, test = split
     scaled_l1s = [l1 * train.total_weight() / whole.total_weight() for l1 in l1s]
-    norms = np.array([
-        _core.held_out_norms(_core.merge([train], model.terms, threads), test, model.objective, l2s, scaled_l1s, threads).T
-        for model in models
-    ]).reshape(len(models), len(l2s), len(l1s), -1)
+    norms = np.array(
+        [
+            _core.held_out_norms(
+                _core.merge([train], model.terms, threads),
+                test,
+                model.objective,
+                l2s,
+                scaled_l1s,
+                threads,
+            ).T
+            for model in models
+        ]
+    ).reshape(len(models), len(l2s), len(l1s), -1)
     r2 = np.apply_along_axis(_core.mean_score, -1, norms, test.target_norms(True))
     return np.mean(norms**2, axis=-1) / test.total_weight(), r2, np.array(test.total_weight())
 
 
-def _leave_one_out(models: list[Model], data: Data, whole: _core.Gram, l2s: list[float], threads: int) -> Floats:
+def _leave_one_out(
+    models: list[Model], data: Data, whole: _core.Gram, l2s: list[float], threads: int
+) -> Floats:
     """Each row's weighted squared error: degrees × l2s × rows.
 
     With (AᵀA + λ₀D)⁻¹ = R·Rᵀ and RᵀDR = U·diag(μ)·Uᵀ, the inverse at λ₀ + δ is

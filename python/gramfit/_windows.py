@@ -32,22 +32,36 @@ def as_keys(times: Array, tick: Fraction | None) -> Array:
     """Dates as datetime64 again; other times as they are."""
     if tick is None:
         return times
-    units = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns", 10**12: "ps", 10**15: "fs", 10**18: "as"}
+    units = {
+        1: "s",
+        10**3: "ms",
+        10**6: "us",
+        10**9: "ns",
+        10**12: "ps",
+        10**15: "fs",
+        10**18: "as",
+    }
     per_second = next(count for count in units if count % tick.denominator == 0)
     return (times * int(tick * per_second)).view(f"M8[{units[per_second]}]")
 
 
-def narrow_to_span(starts: Indices, times: Array, tick: Fraction | None, window: Any, order: Indices | None) -> None:
+def narrow_to_span(
+    starts: Indices, times: Array, tick: Fraction | None, window: Any, order: Indices | None
+) -> None:
     """Raise `starts`, each the start of a group, to the rows with times in (t − window, t]."""
     ordered = times if order is None else times[order]
     falls = np.flatnonzero((ordered[1:] < ordered[:-1]) & (starts[1:] == starts[:-1])) + 1
     if len(falls):
         row = falls[0] if order is None else order[falls[0]]
-        raise ValueError(f"times must not fall (within a group), but does at row {row}; sort the rows")
+        raise ValueError(
+            f"times must not fall (within a group), but does at row {row}; sort the rows"
+        )
     if window is not None:
         span = _span(window, tick)
         whole = times.dtype == np.int64
-        _core.narrow_to_span(ordered, min(math.ceil(span), 2**64 - 1) if whole else float(span), starts)
+        _core.narrow_to_span(
+            ordered, min(math.ceil(span), 2**64 - 1) if whole else float(span), starts
+        )
 
 
 def _span(window: Any, tick: Fraction | None) -> Fraction:

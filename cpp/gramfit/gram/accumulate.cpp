@@ -95,8 +95,8 @@ void mirror_upper_triangle(Matrix<Dd>& sums, const Workers& workers) {
 }  // namespace
 
 template <class Scalar>
-Products accumulate(Index rows, Index columns, const std::function<Filler<Scalar>()>& make_filler,
-                    const Workers& workers) {
+Products sum_products(Index rows, Index columns, const std::function<Filler<Scalar>()>& make_filler,
+                      const Workers& workers) {
   const auto width = static_cast<double>(columns);
   const double row_cycles = (kIsDd<Scalar> ? 3 : 1) * width * (1 + width / (4 * kLanes));
   const Workers useful = workers.for_cycles(static_cast<double>(rows) * row_cycles);
@@ -122,8 +122,9 @@ VectorXd rounding_noise(const Products& products, Index rows) {
       .sqrt();
 }
 
-template Products accumulate(Index, Index, const std::function<Filler<double>()>&, const Workers&);
-template Products accumulate(Index, Index, const std::function<Filler<Dd>()>&, const Workers&);
+template Products sum_products(Index, Index, const std::function<Filler<double>()>&,
+                               const Workers&);
+template Products sum_products(Index, Index, const std::function<Filler<Dd>()>&, const Workers&);
 template VectorXd rounding_noise<double>(const Products&, Index);
 template VectorXd rounding_noise<Dd>(const Products&, Index);
 

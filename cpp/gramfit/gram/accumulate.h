@@ -14,8 +14,8 @@ using Filler = std::function<void(Index start, Tile<Scalar>& tile)>;
 
 /// The symmetric sums of products of a matrix. Each thread gets a filler of its own.
 template <class Scalar>
-Products accumulate(Index rows, Index columns, const std::function<Filler<Scalar>()>& make_filler,
-                    const Workers& workers);
+Products sum_products(Index rows, Index columns, const std::function<Filler<Scalar>()>& make_filler,
+                      const Workers& workers);
 
 /// Rounding errors in sums that were accumulated in Scalar: entry (i, j) errs by about ε_i·ε_j.
 /// Errors of different tiles are taken as independent.

@@ -48,9 +48,10 @@ void add_up(const std::vector<Gram>& parts, const std::vector<Sparse>& maps, Gra
     const Sparse map = total.mixing ? times(maps[p], *total.mixing) : maps[p];
     Matrix<Dd> sums = congruence(parts[p].sums, map);
     total.sums = p == 0 ? std::move(sums) : total.sums + sums;
-    variances += magnitudes(map, parts[p].noise).array().square();
+    // A faithful part is exact for every fit, so only this sum's own rounding counts as noise.
+    variances += magnitudes(map, 6 * kUnit * column_norms(parts[p].sums)).array().square();
   }
-  total.noise = (variances + (kUnit * column_norms(total.sums)).array().square()).sqrt();
+  total.noise = variances.sqrt();
 }
 
 }  // namespace

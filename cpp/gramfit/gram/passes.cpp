@@ -33,7 +33,7 @@ void sum_in(const Design& design, Rows rows, const Workers& workers, Gram& gram)
     };
   };
   Products products =
-      accumulate<Scalar>(rows.count, design.columns(), std::cref(make_filler), workers);
+      sum_products<Scalar>(rows.count, design.columns(), std::cref(make_filler), workers);
   gram.noise = rounding_noise<Scalar>(products, rows.count);
   gram.sums = std::move(products.sums);
   gram.rows = products.live;

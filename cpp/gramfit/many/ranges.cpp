@@ -36,9 +36,9 @@ struct Job {
     try {
       const Solution solution = least_squares(table, ranges[range], raw.terms, objective, workers);
       const bool singular = objective.l2 == 0 && solution.rank < raw.terms->size() - 1;
-      out.status[slot] = singular                              ? Status::kRankDeficient
+      out.status[slot] = singular                            ? Status::kRankDeficient
                          : solution.digits < kPromisedDigits ? Status::kOutOfRange
-                                                               : Status::kOk;
+                                                             : Status::kOk;
       if (out.status[slot] == Status::kOk) write(slot, solution, workers);
     } catch (const std::range_error&) {
       out.status[slot] = Status::kOutOfRange;

@@ -38,7 +38,7 @@ Matrix<Dd> independent_meat(const Projection& projection, Index rows, Index rank
       out.high.topRows(out.padded) = factors.matrix().asDiagonal() * tile.leftCols(rank);
     };
   };
-  return accumulate<double>(rows, rank, make_filler, workers).sums;
+  return sum_products<double>(rows, rank, make_filler, workers).sums;
 }
 
 /// Calls take(row, e·q) for each row with weight, in order.
@@ -68,7 +68,7 @@ Matrix<Dd> outer_sum(const Eigen::Ref<const MatrixXd>& scores, const Workers& wo
     tile.high.topRows(tile.rows) = scores.middleCols(start, tile.rows).transpose();
     tile.high.middleRows(tile.rows, tile.padded - tile.rows).setZero();
   };
-  return accumulate<double>(scores.cols(), scores.rows(), [&] { return fill; }, workers).sums;
+  return sum_products<double>(scores.cols(), scores.rows(), [&] { return fill; }, workers).sums;
 }
 
 Matrix<Dd> cluster_meat(const Projection& projection, Index rank, std::span<const Index> clusters,

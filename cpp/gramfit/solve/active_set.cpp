@@ -1,5 +1,7 @@
 #include "gramfit/solve/active_set.h"
 
+#include "gramfit/gram/cholesky.h"
+
 namespace gramfit {
 namespace {
 
@@ -96,20 +98,50 @@ void ActiveSet::descend(State& state, Index target, const VectorXd& penalties) c
   }
 }
 
+ActiveSet::Remainder ActiveSet::project(const State& state, Index column) const {
+  const Index size = std::ssize(state.active);
+  Vector<Dd> r =
+      Vector<Dd>::NullaryExpr(size, [&](Index a) { return sums_(state.active[a], column); });
+  forward_substitute(state.factor, r);
+  const Dd pivot = sums_(column, column) - dot(r.data(), r.data(), size);
+  Vector<Dd> v = r;
+  back_substitute(state.factor, v);
+  double noise = square(noise_[column]);
+  for (Index a = 0; a < size; ++a) noise += square(v[a].high * noise_[state.active[a]]);
+  return {std::move(r), std::move(v), pivot.high > 8 * noise ? pivot : Dd(0.0)};
+}
+
+/// How far the fit might move, relative to the target, for the sake of columns whose gradients are
+/// too noisy to compare with their penalties. Raw powers of a far-off variable can be such.
+double ActiveSet::undecided_error(const State& state, Index target, const VectorXd& penalties,
+                                  const Workers& workers) const {
+  const Matrix<Dd> gradient = times(sums_, state.coef);
+  const double spread = state.coef.cast<double>().cwiseProduct(noise_).norm();
+  const Index terms = gram_->terms();
+  double worst = 0;
+  bool lost = false;
+  for (Index j = 1; j < terms && sums_(target, target).high > 0; ++j) {
+    const double doubt = 8 * spread * noise_[j];
+    const double pull = objective_.positive ? -gradient(j, 0).high : std::abs(gradient(j, 0).high);
+    if (state.signs[j].high != 0 || pull + doubt <= penalties[j]) continue;
+    const double pivot = project(state, j).pivot.high;
+    lost = lost || pivot == 0;
+    if (pivot > 0) worst = std::max(worst, doubt / std::sqrt(pivot * sums_(target, target).high));
+  }
+  if (!lost) return worst;
+  // A column that the active ones seem to span is harmless only if the shifted sums agree.
+  const Index rank = root_of(gram_->sums.topLeftCorner(terms, terms), gram_->noise, workers).rows();
+  const Index raw_rank = root_of(sums_.topLeftCorner(terms, terms), noise_, workers).rows();
+  return raw_rank + (objective_.intercept ? 1 : 0) < rank ? 1 : worst;
+}
+
 /// A column that the active ones span cannot join them. But it can replace one: trading along the
 /// dependence keeps the fit and lowers the penalty. Returns false if not even that is possible.
 bool ActiveSet::admit(State& state, Index column, double sign) const {
   while (true) {
     const Index size = std::ssize(state.active);
-    Vector<Dd> r =
-        Vector<Dd>::NullaryExpr(size, [&](Index a) { return sums_(state.active[a], column); });
-    forward_substitute(state.factor, r);
-    const Dd pivot = sums_(column, column) - dot(r.data(), r.data(), size);
-    Vector<Dd> v = r;
-    back_substitute(state.factor, v);
-    double noise = square(noise_[column]);
-    for (Index a = 0; a < size; ++a) noise += square(v[a].high * noise_[state.active[a]]);
-    if (pivot.high > 8 * noise) {
+    const auto [r, v, pivot] = project(state, column);
+    if (pivot.high > 0) {
       if (state.factor.cols() == size) state.factor.conservativeResize(2 * size + 8, 2 * size + 8);
       state.factor.col(size).head(size) = r;
       state.factor(size, size) = square_root(pivot);
@@ -173,6 +205,7 @@ Solution ActiveSet::solve(double l1, const Workers& workers) {
     });
     error = std::max(error, optimise(states_[k], target, penalties, workers));
     error = std::max(error, condition_error(states_[k]));
+    error = std::max(error, undecided_error(states_[k], target, penalties, workers));
     raw.col(k) = states_[k].coef;
   }
   const Coordinates summed(basis, gram_->mixing, {}, {});

@@ -29,6 +29,17 @@ class ActiveSet {
     Matrix<Dd> factor;
   };
 
+  /// A column against the active ones: its entries in R, its coefficients on them, and the squared
+  /// norm of what is left, or 0 if that is lost in the noise.
+  struct Remainder {
+    Vector<Dd> r;
+    Vector<Dd> v;
+    Dd pivot;
+  };
+
+  [[nodiscard]] Remainder project(const State& state, Index column) const;
+  [[nodiscard]] double undecided_error(const State& state, Index target, const VectorXd& penalties,
+                                       const Workers& workers) const;
   double optimise(State& state, Index target, const VectorXd& penalties,
                   const Workers& workers) const;
   void descend(State& state, Index target, const VectorXd& penalties) const;

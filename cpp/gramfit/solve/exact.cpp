@@ -2,6 +2,7 @@
 
 #include "gramfit/gram/passes.h"
 #include "gramfit/solve/active_set.h"
+#include "gramfit/solve/error.h"
 #include "gramfit/solve/null_space.h"
 #include "gramfit/solve/wide.h"
 
@@ -10,11 +11,12 @@ namespace {
 
 /// x ← x + W·Wᵀ·(q − A·x), with the residual in double-double. Each step gains the digits of W.
 template <class Scalar>
-Matrix<Dd> refined_solution(const System& system, const Matrix<Scalar>& w) {
+Answer refined_solution(const System& system, const Matrix<Scalar>& w) {
   const Index unknowns = system.unknowns();
   const Index targets = system.gram.basis.targets();
   Matrix<Dd> fits = system.coordinates.with_targets(Matrix<Dd>::Zero(unknowns, targets));
-  const int steps = !kIsDd<Scalar> && system.gram.precise ? 3 : 2;
+  const int steps = system.gram.precise ? 3 : 2;
+  Matrix<Dd> last_step(kIsDd<Scalar> ? unknowns : 0, targets);
   Vector<Dd> gradient(unknowns);
   Vector<Scalar> residual(unknowns);
   Vector<Scalar> correction(unknowns);
@@ -33,94 +35,56 @@ Matrix<Dd> refined_solution(const System& system, const Matrix<Scalar>& w) {
       }
       for (Index j = 0; j < unknowns; ++j) fits(j, k) = fits(j, k) + correction[j];
     }
+    if constexpr (kIsDd<Scalar>) last_step.col(k) = correction;
   }
-  return fits;
-}
-
-/// The sums err by E, with entries of about ε_i·ε_j. To first order the solution errs by A⁻¹·E·fit,
-/// and with s² = Σ(ε_j·fit_j)² and K = max ε_j²·A⁻¹_jj:
-///
-///     a coefficient errs by s·√K times its standard error at σ = 1,
-///     the residual sum by s², and the variances, relatively, by K.
-///
-/// A coefficient is judged against the larger of its size and its standard error.
-template <class Scalar>
-double estimated_error(const System& system, const Matrix<Scalar>& w, const Matrix<Dd>& fits,
-                       const Matrix<Dd>& raw, const VectorXd& residual_norms) {
-  const Gram& gram = system.gram;
-  const Coordinates& coordinates = system.coordinates;
-  const double l2 = coordinates.objective.l2;
-  VectorXd variances = VectorXd::Zero(w.rows());
+  VectorXd variances = VectorXd::Zero(unknowns);
   for (Index c = 0; c < w.cols(); ++c) variances += w.col(c).template cast<double>().cwiseAbs2();
-  const double distortion =
-      variances.cwiseProduct(system.noise.head(w.rows()).cwiseAbs2()).maxCoeff();
-  const VectorXd unit_errors = row_norms(coordinates.to_raw, w);
-  const std::vector<int> exponents = l2 > 0 ? gram.basis.column_exponents() : std::vector<int>();
-  const auto freedom = static_cast<double>(std::max<Index>(gram.rows - w.cols(), 1));
-
-  double worst = distortion / 10 + gram.inherited_error;  // a digit less is promised of variances
-  const VectorXd norms = gram.unmixed_norms();
-  VectorXd parts(raw.rows());
-  for (Index k = 0; k < fits.cols(); ++k) {
-    const double s = fits.col(k).cast<double>().cwiseProduct(system.noise).norm();
-    const int units = gram.basis.target(k).exponent + gram.basis.weight_exponent;
-    double rss = square(scaled(residual_norms[k], units));
-    // A fit through every row has no standard errors to get right, and nor has a penalised one.
-    const double total = square(norms[gram.terms() + k]);
-    const bool perfect = (gram.rows == w.cols() && l2 == 0) || rss + 8 * square(s) <= 1e-44 * total;
-    if (perfect) rss = kUnitSquared * total;
-    if (s > 0 && !perfect && (l2 == 0 || !gram.precise))
-      worst = std::max(worst, square(s) / rss / 10);
-
-    parts.setZero();
-    for (Index j = 0; j < fits.rows(); ++j) {
-      for (Sparse::InnerIterator entry(coordinates.to_raw, j); entry; ++entry) {
-        parts[entry.row()] += std::abs(entry.value().high * fits(j, k).high);
-      }
-    }
-    for (Index t = 0; t < gram.terms(); ++t) {
-      const double error = s * std::sqrt(distortion) * unit_errors[t] + kUnitSquared * parts[t];
-      double standard_error = std::sqrt(rss / freedom) * unit_errors[t];
-      if (l2 > 0 &&
-          t > 0) {  // the part of the variance that is due to the data and not the penalty
-        const double held = scaled(unit_errors[t], exponents[t] + gram.basis.weight_exponent);
-        standard_error *= std::sqrt(std::max(1 - l2 * square(held) - 1e-14, 0.0));
-      }
-      const double size = std::max(std::abs(raw(t, k).high), standard_error);
-      if (size > 0) worst = std::max(worst, error / size);
-    }
-  }
-  return worst;
+  const Sparse& to_raw = system.coordinates.to_raw;
+  Matrix<Dd> raw = times(to_raw, fits);
+  return {.rank = w.cols(),
+          .variances = std::move(variances),
+          .unit_errors = row_norms(to_raw, w),
+          .fits = std::move(fits),
+          .raw = std::move(raw),
+          .last_step = std::move(last_step)};
 }
 
-template <class Scalar>
-Solution finish(const std::shared_ptr<const Gram>& gram, const System& system,
-                const Matrix<Scalar>& w, const Factor* singular) {
+Solution finish(const std::shared_ptr<const Gram>& gram, const System& system, Answer answer,
+                const Factor* singular) {
   const Coordinates& coordinates = system.coordinates;
-  Matrix<Dd> fits = refined_solution(system, w);
-  Matrix<Dd> raw = times(coordinates.to_raw, fits);
-  Solution solution = make_solution(gram, coordinates, fits, raw);
-  const double error =
-      w.cols() > 0 ? estimated_error(system, w, fits, raw, solution.residual_norms) : 0;
+  Solution solution = make_solution(gram, coordinates, answer.fits, answer.raw);
+  answer.residual_norms = solution.residual_norms;
+  const double error = estimated_error(system, answer);
   if (singular != nullptr) {
-    std::vector<Index> undetermined = shorten(coordinates, *singular, fits, raw);
-    solution = make_solution(gram, coordinates, fits, raw);
+    std::vector<Index> undetermined = shorten(coordinates, *singular, answer.fits, answer.raw);
+    solution = make_solution(gram, coordinates, answer.fits, answer.raw);
     solution.undetermined = std::move(undetermined);
   }
   solution.digits = digits_of(error);
   if (coordinates.objective.l2 == 0)
-    solution.rank = w.cols() - (coordinates.objective.intercept ? 1 : 0);
+    solution.rank = answer.rank - (coordinates.objective.intercept ? 1 : 0);
   return solution;
 }
 
 /// Nothing, if the Gram is float64's and the system needs more.
+// NOLINTNEXTLINE(misc-no-recursion): one level, without the penalty
 std::optional<Solution> try_solve(const std::shared_ptr<const Gram>& gram,
                                   const Objective& objective, const Workers& workers) {
   System system(*gram, objective);
-  if (const auto w = quick_factor(system, workers)) return finish(gram, system, *w, nullptr);
+  if (const auto w = quick_factor(system, workers))
+    return finish(gram, system, refined_solution(system, *w), nullptr);
   if (!gram->precise) return std::nullopt;
   const Factor factor = careful_factor(system, workers);
-  return finish(gram, system, factor.w, factor.null.cols() > 0 ? &factor : nullptr);
+  if (objective.l2 > 0 && factor.null.cols() > 0) {
+    // The penalty is lost in the noise. If it is negligible too, the least norm is its limit.
+    Solution limit = try_solve(gram, {.intercept = objective.intercept}, workers).value();
+    const double penalty =
+        std::sqrt(objective.l2) * limit.params.bottomRows(gram->terms() - 1).stableNorm();
+    if (!(penalty <= 1e-8 * gram->target_norms(true).minCoeff())) limit.digits = 0;
+    return limit;
+  }
+  return finish(gram, system, refined_solution(system, factor.w),
+                factor.null.cols() > 0 ? &factor : nullptr);
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ Products products_of(const Matrix<Dd>& a, const VectorXd& factors, const Workers
       for (Index i = tile.rows; i < tile.padded; ++i) high[i] = low[i] = 0;
     }
   };
-  return accumulate<Dd>(a.rows(), a.cols(), [&] { return fill; }, workers);
+  return sum_products<Dd>(a.rows(), a.cols(), [&] { return fill; }, workers);
 }
 
 /// The vectors that the columns of `a` annihilate, each ending in a 1 at a dependent column. That

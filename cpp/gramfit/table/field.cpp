@@ -132,11 +132,11 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
     const auto address = [=](Index i) {
       return chunk.data + (order[i] - chunk.first_row) * chunk.row_stride;
     };
-    // Scattered rows defeat the hardware's prefetcher.
+    // Scattered rows defeat the hardware's prefetcher. They are read once, so need not be kept.
     const Index bytes = chunk.column_stride == sizeof(T) ? width * Index{sizeof(T)} : 1;
     for (Index i = 0; i < rows.count; ++i) {
-      for (Index b = 0; b < bytes; b += kCacheLine) __builtin_prefetch(address(i) + b, 0, 2);
-      __builtin_prefetch(address(i) + bytes - 1, 0, 2);
+      for (Index b = 0; b < bytes; b += kCacheLine) __builtin_prefetch(address(i) + b, 0, 0);
+      __builtin_prefetch(address(i) + bytes - 1, 0, 0);
     }
     return read_strided<T, false>(address, rows.count, width, chunk.column_stride, to);
   }
