@@ -39,7 +39,9 @@ foreach(set IN LISTS GRAMFIT_SETS)
   target_compile_definitions(${module} PRIVATE GRAMFIT_MODULE=${module})
   # Double-double needs every rounding to happen where it is written.
   target_compile_options(${module} PRIVATE ${flags_${set}} -ffp-contract=off -fno-math-errno
-                         -fno-trapping-math -Wall -Wno-psabi ${GRAMFIT_FLAGS})
+                         -fno-trapping-math -Wall -Wno-psabi
+                         "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>" # in its own headers
+                         ${GRAMFIT_FLAGS})
   target_link_options(${module} PRIVATE ${GRAMFIT_FLAGS}
                       "$<$<PLATFORM_ID:Linux>:LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/bindings/exports.map>")
   target_link_libraries(${module} PRIVATE Eigen3::Eigen Threads::Threads)

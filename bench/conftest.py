@@ -4,6 +4,8 @@ import pytest
 
 import gramfit as gf
 
+from .chart import save_chart
+from .floor import machine
 from .scoreboard import Scoreboard
 
 SCOREBOARD = pytest.StashKey[Scoreboard]()
@@ -16,6 +18,7 @@ def pytest_addoption(parser):
         default=1.0,
         help="multiply the row counts and the time spent by this; the targets hold at 1",
     )
+    parser.addoption("--chart", metavar="PNG", help="also draw the ratios")
 
 
 @pytest.fixture
@@ -33,4 +36,11 @@ def pytest_terminal_summary(terminalreporter, config):
     if SCOREBOARD in config.stash:
         setting = "{isa}, threads {threads}".format(**gf.info())
         terminalreporter.section(f"best times ({setting}, scale {config.getoption('scale'):g})")
-        terminalreporter.write_line("\n".join(config.stash[SCOREBOARD].lines()))
+        terminalreporter.write_line(
+            "\n".join(config.stash[SCOREBOARD].lines(config.getoption("scale") == 1))
+        )
+        terminalreporter.write_line(
+            "floor: {:.1f} GB/s, {:.1f} GFLOP/s".format(*(rate / 1e9 for rate in machine()))
+        )
+        if path := config.getoption("chart"):
+            save_chart(list(config.stash[SCOREBOARD].ratios()), path)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .floor import floor_seconds, gram_flops
+
 #: Takes the job's data, arranges it as it likes best, and returns the call to time.
 #: That call returns the answer, as an array.
 Contender = Callable[..., Callable[[], Any]]
@@ -30,10 +32,17 @@ class Job:
     slow: tuple[str, ...] = ()  # peers that get one round and no warm-up
     tolerance: float = 1e-8  # between answers, relative to the largest entry
     steps: int = 1  # the closing table gives the time of one
+    degree: int = 1
+    flops: Callable[[int, int], float] = gram_flops  # of rows and terms
 
     @property
     def contenders(self):
         return {"gramfit": self.ours, **self.peers}
+
+    def floor(self):
+        """For reading float64 rows once, or for the arithmetic, whichever takes longer."""
+        size = 8 * self.rows * (self.features + 1)
+        return floor_seconds(size, self.flops(self.rows, self.features * self.degree))
 
     def data(self, scale):
         """Scaling never makes a tall problem nearly square, nor a tiny one smaller."""

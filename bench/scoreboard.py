@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-HEADER = ("job", "gramfit", "fastest peer", "its time", "ratio", "target", "result")
-ALIGNMENTS = "<><>>><"
+HEADER = ("job", "gramfit", "fastest peer", "its time", "ratio", "target", "result", "of floor")
+ALIGNMENTS = "<><>>><>"
 
 
 class Scoreboard:
@@ -15,12 +15,23 @@ class Scoreboard:
         self._times[job][contender] = seconds / job.steps
 
     def add_cost(self, name, value, limit, unit):
-        cells = (f"{value:.1f} {unit}", "", "", "", f"< {limit} {unit}", _verdict(value < limit))
+        cells = (
+            f"{value:.1f} {unit}",
+            "",
+            "",
+            "",
+            f"< {limit} {unit}",
+            _verdict(value < limit),
+            "",
+        )
         self._costs.append((name, *cells))
 
-    def lines(self):
+    def lines(self, with_floors):
         timed = [
-            _compare(job, target, times)
+            (
+                *_compare(job, target, times),
+                f"{job.floor() / times['gramfit']:.0%}" if with_floors else "",
+            )
             for job, times in self._times.items()
             for target in job.targets
             if "gramfit" in times
@@ -29,6 +40,14 @@ class Scoreboard:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formats = [f"{side}{width}" for side, width in zip(ALIGNMENTS, widths, strict=True)]
         return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
+
+    def ratios(self):
+        """(job, ratio, target) for each job's first target, where that is against outside peers."""
+        for job, times in self._times.items():
+            target = job.targets[0]
+            peers = [times[name] for name in target.peers or job.peers if name in times]
+            if peers and "gramfit" in times and not job.name.startswith(("input", "hard")):
+                yield job.name, min(peers) / times["gramfit"], target.ratio
 
 
 def _compare(job, target, times):

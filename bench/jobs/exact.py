@@ -36,6 +36,7 @@ def exact(rows, features, ratio, degree=1):
         (Target(ratio),),
         plane,
         slow=("lstsq", "sklearn") if rows * features > 10**7 else (),
+        degree=degree,
     )
 
 
@@ -131,6 +132,7 @@ JOBS = [
         {"polyfit": polyfit},
         (Target(40),),
         plane,
+        degree=5,
     ),
     estimator(100, 1, 1),
     estimator(1_000_000, 32, 30),

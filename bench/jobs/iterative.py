@@ -111,6 +111,8 @@ JOBS = [
         },
         (Target(3, ("numba",)), Target(40, ("reference",)), Target(40, ("numpy",))),
         lambda *_: (),
+        degree=4,
+        flops=lambda rows, terms: 4 * rows * (terms + 1),
         slow=("reference",),
         tolerance=0.01,  # the peers draw other rows
         steps=STEPS,

@@ -41,6 +41,8 @@ JOBS = [
         {f"numpy_{order}": partial(numpy_predict, order=order) for order in "CF"},
         (Target(ratio),),
         partial(fitted, degree=degree),
+        degree=degree,
+        flops=lambda rows, terms: 2 * rows * terms,
     )
     for name, degree, ratio in (("predict-1Mx32", 1, 1), ("predict-degree4-1Mx32", 4, 8))
 ]

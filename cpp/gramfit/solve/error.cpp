@@ -1,7 +1,12 @@
 #include "gramfit/solve/error.h"
 
+#include "gramfit/solve/solution.h"
+
 namespace gramfit {
 namespace {
+
+/// A share of the standard error below this is rounding, and may in truth be far smaller.
+constexpr double kLeastShare = 1e-6;
 
 /// What is left in each unshifted coefficient of rounding in the map from the working ones.
 VectorXd unshifting_errors(const Sparse& to_raw, const Eigen::Ref<const Vector<Dd>>& fit) {
@@ -28,8 +33,8 @@ VectorXd data_shares(const System& system, const VectorXd& unit_errors) {
 }
 
 /// The bound says little of a coefficient that a penalty holds far below its prior size, so there
-/// the noise that the refinement met is the witness. It counts unless the term's whole contribution
-/// is lost in the rounding of y.
+/// the noise that the refinement met is the witness. A term that is zero in every row has nothing
+/// to get right.
 double held_error(const System& system, const Answer& answer, Index k, const VectorXd& errors,
                   const VectorXd& floors) {
   const Gram& gram = system.gram;
@@ -59,6 +64,7 @@ double estimated_error(const System& system, const Answer& answer) {
   const VectorXd shares = penalised ? data_shares(system, answer.unit_errors) : VectorXd();
 
   double worst = distortion / 10 + gram.inherited_error;  // a digit less is promised of variances
+  double unfloored = 0;
   for (Index k = 0; k < answer.fits.cols(); ++k) {
     const double s = answer.fits.col(k).cast<double>().cwiseProduct(system.noise).norm();
     const int units = gram.basis.target(k).exponent + gram.basis.weight_exponent;
@@ -78,15 +84,18 @@ double estimated_error(const System& system, const Answer& answer) {
           std::sqrt(rss / freedom) * answer.unit_errors[t] * (penalised ? shares[t] : 1);
       const double size = std::max(std::abs(answer.raw(t, k).high), standard_error);
       if (size > 0) worst = std::max(worst, error / size);
+      if (penalised && shares[t] <= kLeastShare)
+        unfloored = std::max(unfloored, error / std::abs(answer.raw(t, k).high));
     }
     if (penalised && answer.last_step.size() > 0) {
-      const VectorXd known = (shares.array() > 1e-6).select(shares, 0.0);  // the rest are rounding
+      const VectorXd known = (shares.array() > kLeastShare).select(shares, 0.0);
       const VectorXd floors =
           std::sqrt(rss / freedom) * known.cwiseProduct(answer.unit_errors.head(gram.terms()));
       worst = std::max(worst, held_error(system, answer, k, unshifting, floors));
     }
   }
-  return worst;
+  // A fit that falls short anyway gets no benefit of the doubt for its held coefficients.
+  return digits_of(worst) < kPromisedDigits ? std::max(worst, unfloored) : worst;
 }
 
 }  // namespace gramfit

@@ -1,0 +1,32 @@
+"""The least time that this machine could take: bytes over bandwidth, or flops over peak."""
+
+import timeit
+from functools import cache
+
+import numpy as np
+
+
+def best_time(run, rounds=3):
+    return min(timeit.repeat(run, number=1, repeat=rounds))
+
+
+@cache
+def machine(threads=None):
+    """Bytes read per second from memory, and float64 flops, as BLAS reaches them."""
+    from threadpoolctl import threadpool_limits
+
+    tall, square = np.ones((2**20, 64)), np.ones((2500, 2500))
+    with threadpool_limits(threads):
+        bandwidth = tall.nbytes / best_time(lambda: tall @ tall[0], 10)
+        return bandwidth, 2 * len(square) ** 3 / best_time(lambda: square @ square)
+
+
+def gram_flops(rows, terms):
+    """A triangle of products of [1, terms, y], and its factorisation."""
+    short, long = sorted((rows, terms + 2))
+    return long * short**2 + short**3 / 3
+
+
+def floor_seconds(size, flops, threads=None):
+    bandwidth, peak = machine(threads)
+    return max(size / bandwidth, flops / peak)
