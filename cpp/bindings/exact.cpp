@@ -48,9 +48,20 @@ void bind_gram(py::module_& module) {
       });
 }
 
+/// The parameters from term `first` on as a read-only array, without an axis of targets if `flat`.
+py::array user_params(const Solution& solution, Index first, bool flat) {
+  const Index rows = solution.params.rows() - first;
+  const Index targets = solution.params.cols();
+  py::array_t<double> array = flat ? py::array_t<double>(rows) : py::array_t<double>({rows, targets});
+  MatrixXd::Map(array.mutable_data(), targets, rows) = solution.params.bottomRows(rows).transpose();
+  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return array;
+}
+
 void bind_solution(py::module_& module) {
   py::class_<Solution>(module, "Solution", py::module_local())
       .def_readonly("params", &Solution::params)
+      .def("user_params", &user_params)
       .def_readonly("rows", &Solution::rows)
       .def_readonly("residual_norms", &Solution::residual_norms)
       .def_readonly("rank", &Solution::rank)

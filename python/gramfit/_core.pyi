@@ -46,6 +46,7 @@ class Solution:
     digits: float
     gram: Gram | None
     feature_root: _Floats
+    def user_params(self, first: int, flat: bool, /) -> _Floats: ...
     def total_norms(self, centred: bool, /) -> _Floats: ...
     def whitened(
         self, target: int, intercept: bool, classical: Spread, robust: Spread, /

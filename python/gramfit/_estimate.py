@@ -41,12 +41,12 @@ class Estimate:
     @property
     def params(self) -> Floats:
         """The intercept, if there is one, and then `coef`."""
-        return self._shaped(self._solution.params[self._model.first :])
+        return self._solution.user_params(self._model.first, not self._model.schema.y_shape)
 
     @property
     def coef(self) -> Floats:
         """The coefficients of the raw terms: shape (m,), or (m, k) for k targets."""
-        return self._shaped(self._solution.params[1:])
+        return self._solution.user_params(1, not self._model.schema.y_shape)
 
     @property
     def intercept(self) -> Any:

@@ -96,9 +96,12 @@ void Design::read(Rows rows, Tile<Scalar>& tile) const {
   const auto clear_low = [&](Index j) {
     if constexpr (kIsDd<Scalar>) tile.low.col(j).head(tile.padded).setZero();
   };
-  clear_last_group(0);
-  clear_low(0);
-  read_root_weights(rows, tile.high.data());
+  if (table_.weighted() || tile.ones != rows.count) {
+    clear_last_group(0);
+    clear_low(0);
+    read_root_weights(rows, tile.high.data());
+    tile.ones = table_.weighted() ? -1 : rows.count;
+  }
 
   Index variable = 0;
   const auto read_field = [&](const Field& field) {

@@ -26,10 +26,10 @@ struct Extent {
 
   /// The shift gets only the bits that matter. Short values, such as counts and dummies, then stay
   /// short, and their sums are exact.
-  [[nodiscard]] Basis::Axis axis() const {
+  [[nodiscard]] Basis::Axis axis(int bits) const {
     if (!std::isfinite(mean) || !std::isfinite(most - least)) return {};
     double shift = mean;
-    const int grid = normalising_exponent(deviation) + 2;
+    const int grid = normalising_exponent(deviation) + bits;
     if (deviation > 0 && std::abs(scaled(mean, grid)) < 0x1p53) {
       shift = scaled(std::nearbyint(scaled(mean, grid)), -grid);
     }
@@ -46,6 +46,7 @@ struct Extents {
 
 /// Turns the root weights in column 0 into shares of the tile's weight. Returns √Σw.
 double share_weights(Tile<double>& tile) {
+  tile.ones = -1;
   auto shares = tile.values(0);
   const double largest = shares.maxCoeff();
   if (!(largest > 0)) return 0;
@@ -110,9 +111,10 @@ void merge(Extents& total, const Extents& part) {
 
 Basis basis_of(const Extents& extents, const Table& table, std::shared_ptr<const Terms> terms) {
   Basis basis{.terms = std::move(terms)};
+  const int bits = std::max(2, static_cast<int>(std::bit_width(extents.variables.size())) / 2 + 1);
   basis.axes.reserve(extents.variables.size());
   for (const Extent& extent : extents.variables) {
-    basis.axes.push_back(extents.root_weight > 0 ? extent.axis() : Basis::Axis{});
+    basis.axes.push_back(extents.root_weight > 0 ? extent.axis(bits) : Basis::Axis{});
   }
   if (table.weights) basis.weight_exponent = normalising_exponent(extents.root_weight);
   return basis;
@@ -163,6 +165,11 @@ Basis survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& 
 }
 
 Basis pilot_survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms) {
+  // The squared errors of all the shifts add up in the conditioning, so more of them need more rows.
+  if (const Index many = std::min(terms->features(), rows.count / 4); many > 64) {
+    std::vector<Index> picks(many);
+    return survey(table, spread_sample(rows, picks), terms, {});
+  }
   std::array<Index, 64> picks;  // NOLINT(*-member-init): filled next
   const Rows sample = spread_sample(rows, std::span(picks).first(rows.count < 4096 ? 16 : 64));
   const Basis plain = plain_basis(terms, table, -kHeadroom);

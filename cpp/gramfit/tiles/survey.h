@@ -16,7 +16,7 @@ Rows spread_sample(Rows rows, std::span<Index> picks);
 Basis survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
              const Workers& workers);
 
-/// survey() of a few dozen rows.
+/// survey() of a few dozen rows, or about as many as there are features.
 Basis pilot_survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms);
 
 /// Throws BadValue for the first negative or non-finite weight, or non-finite value with weight.
