@@ -52,7 +52,8 @@ void bind_gram(py::module_& module) {
 py::array user_params(const Solution& solution, Index first, bool flat) {
   const Index rows = solution.params.rows() - first;
   const Index targets = solution.params.cols();
-  py::array_t<double> array = flat ? py::array_t<double>(rows) : py::array_t<double>({rows, targets});
+  py::array_t<double> array =
+      flat ? py::array_t<double>(rows) : py::array_t<double>({rows, targets});
   MatrixXd::Map(array.mutable_data(), targets, rows) = solution.params.bottomRows(rows).transpose();
   py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
   return array;

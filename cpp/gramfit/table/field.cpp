@@ -14,7 +14,7 @@ constexpr bool kIsLong = std::numeric_limits<T>::digits > std::numeric_limits<do
 template <class T>
 Dd exactly(const std::byte* at) {
   if constexpr (std::is_same_v<T, bool>) {
-    return *at != std::byte{0} ? 1.0 : 0.0;
+    return static_cast<double>((std::to_integer<int>(*at) + 255) >> 8);  // without a branch
   } else if constexpr (!kIsLong<T>) {
     return static_cast<double>(load<T>(at));
   } else if constexpr (std::is_integral_v<T>) {
@@ -152,23 +152,30 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
   }
 }
 
-/// One item at a time, for what is rare: foreign byte order, times, half and extended floats.
-void read_items(const Field& field, const Field::Chunk& chunk, Rows rows, Index width,
+template <class T>
+Dd swapped_exactly(const std::byte* at) {
+  std::array<std::uint64_t, ceil_divide(sizeof(T), 8)> words{};
+  std::memcpy(words.data(), at, sizeof(T));
+  std::ranges::reverse(words);
+  for (std::uint64_t& word : words) word = __builtin_bswap64(word);
+  return exactly<T>(reinterpret_cast<const std::byte*>(words.data()) + (sizeof words - sizeof(T)));
+}
+
+/// The plain way, for what is rare: foreign byte order, times, half and extended floats.
+template <class T>
+void read_items(const Field& field, const Field::Chunk chunk, Rows rows, Index width,
                 const Destination& to) {
-  Dd (*decode)(const std::byte*) = &exactly<double>;
-  with_type(field, [&]<class T>(T) { decode = &exactly<T>; });
+  constexpr double kNotATime = -0x1p63;
+  const bool swapped = field.swapped;
+  const bool times = std::is_same_v<T, std::int64_t> && field.kind == Field::Kind::kTime;
+  const Dd tick = field.tick;
   for (Index j = 0; j < width; ++j) {
-    write_column<true>(rows.count, to.at(0, j), [&](Index i) -> Dd {
+    write_column<true>(rows.count, to.at(0, j), [=](Index i) -> Dd {
       const std::byte* at =
           chunk.data + (rows[i] - chunk.first_row) * chunk.row_stride + j * chunk.column_stride;
-      std::array<std::byte, sizeof(long double)> reversed{};
-      if (field.swapped) {
-        std::reverse_copy(at, at + field.item_size, reversed.begin());
-        at = reversed.data();
-      }
-      if (field.kind != Field::Kind::kTime) return decode(at);
-      const bool not_a_time = load<std::int64_t>(at) == std::numeric_limits<std::int64_t>::min();
-      return not_a_time ? kNaN : decode(at) * field.tick;
+      const Dd value = swapped ? swapped_exactly<T>(at) : exactly<T>(at);
+      if (!times) return value;
+      return value == kNotATime ? kNaN : value * tick;
     });
   }
 }
@@ -197,7 +204,7 @@ void read_stored(const Field& field, Rows rows, Index width, const Destination& 
           return read_native<T>(chunk, part, width, to.at(done, 0));
         }
       }
-      read_items(field, chunk, part, width, to.at(done, 0));
+      read_items<T>(field, chunk, part, width, to.at(done, 0));
     });
     done += part.count;
   }

@@ -165,7 +165,8 @@ Basis survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& 
 }
 
 Basis pilot_survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms) {
-  // The squared errors of all the shifts add up in the conditioning, so more of them need more rows.
+  // The squared errors of all the shifts add up in the conditioning, so more of them need more
+  // rows.
   if (const Index many = std::min(terms->features(), rows.count / 4); many > 64) {
     std::vector<Index> picks(many);
     return survey(table, spread_sample(rows, picks), terms, {});

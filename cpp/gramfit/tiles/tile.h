@@ -19,7 +19,7 @@ struct Tile {
   MatrixXd low;  ///< empty unless Scalar is Dd
   Index rows = 0;
   Index padded = 0;
-  Index live = 0;               ///< rows that have weight
+  Index live = 0;   ///< rows that have weight
   Index ones = -1;  ///< if column 0 is known to hold this many ones and then padding, their number
   double log_roots = 0;         ///< Σ log(root weight) over those
   std::vector<Span> lookahead;  ///< the memory that the next tile will come from
