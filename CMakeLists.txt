@@ -36,7 +36,7 @@ foreach(set IN LISTS GRAMFIT_SETS)
   pybind11_add_module(${module} NO_EXTRAS ${core_sources} ${binding_sources})
   set_target_properties(${module} PROPERTIES UNITY_BUILD_MODE GROUP)
   target_include_directories(${module} PRIVATE cpp)
-  target_compile_definitions(${module} PRIVATE GRAMFIT_MODULE=${module})
+  target_compile_definitions(${module} PRIVATE GRAMFIT_MODULE=${module} EIGEN_FAST_MATH=0)
   # Double-double needs every rounding to happen where it is written.
   target_compile_options(${module} PRIVATE ${flags_${set}} -ffp-contract=off -fno-math-errno
                          -fno-trapping-math -Wall -Wno-psabi

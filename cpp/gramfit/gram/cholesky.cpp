@@ -109,7 +109,7 @@ std::optional<Sparse> weak_residuals(const Matrix<Dd>& sums, Index pivots, const
     return eliminated(j, j).high > fraction * combined_size(eliminated, j, norms);
   };
   eliminate(eliminated, pivots, [&](Index j) { return above(kLost, j); }, workers);
-  const Sparse map = build_sparse(size, size, [&](Index j, auto emit) {
+  Sparse map = build_sparse(size, size, [&](Index j, auto emit) {
     if (norms[j] > 0 && !above(kWeak, j)) {
       for (Index i = 0; i < j; ++i) emit(i, eliminated(i, j));
     }

@@ -64,9 +64,11 @@ Run run_on_source(const Source& source, Random random, const std::shared_ptr<con
     if (!(schedule.gradient_tol && stepper.run.converged)) stepper.x = stepper.average();
   } else if (tests_tol(schedule)) {
     const Stationarity test(pilot.value(), pilot_objective, workers);
-    for (double length = 16; !stepper.run.converged && run_steps(length); length *= 2) {
+    double length = 16;
+    while (!stepper.run.converged && run_steps(length)) {
       stepper.run.converged = test.reached(stepper, length / pilot_batches, schedule.tol);
       stepper.restart();
+      length *= 2;
     }
   } else {
     run_steps(kInfinity);

@@ -63,7 +63,7 @@ void for_each_score(const Projection& projection, Index rows, Index rank, const 
 
 /// Σ s·sᵀ over the columns s of a matrix.
 Matrix<Dd> outer_sum(const Eigen::Ref<const MatrixXd>& scores, const Workers& workers) {
-  const Filler<double> fill = [&](Index start, Tile<double>& tile) {
+  const auto fill = [&](Index start, Tile<double>& tile) {
     tile.set_rows(std::min(kTileRows, scores.cols() - start));
     tile.high.topRows(tile.rows) = scores.middleCols(start, tile.rows).transpose();
     tile.high.middleRows(tile.rows, tile.padded - tile.rows).setZero();

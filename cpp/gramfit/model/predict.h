@@ -26,7 +26,7 @@ class Projection {
     // With few outputs the pass waits on memory, and a tile should stay in the first cache.
     const Index fitting = std::bit_floor(static_cast<std::size_t>(2560 / design_.columns()));
     const Index tile_rows = outputs_ < 8 ? std::clamp(fitting, kRowGroup, kTileRows) : kTileRows;
-    const auto cycles = static_cast<double>(rows * design_.columns() * (1 + outputs_ / 8));
+    const auto cycles = static_cast<double>(rows * design_.columns() * (8 + outputs_)) / 8;
     share(workers.for_cycles(cycles), ceil_divide(rows, kBlockRows), [&](Tasks& tasks) {
       const Reader read = reader(std::min(rows, tile_rows));
       while (tasks.next()) {

@@ -38,7 +38,7 @@ VectorXd norms_of_rows(const Matrix<Dd>& a) {
 
 /// The Gram of the columns of diag(factors)·a, where the factors are powers of two or zero.
 Products products_of(const Matrix<Dd>& a, const VectorXd& factors, const Workers& workers) {
-  const Filler<Dd> fill = [&](Index start, Tile<Dd>& tile) {
+  const auto fill = [&](Index start, Tile<Dd>& tile) {
     tile.set_rows(std::min(kTileRows, a.rows() - start));
     for (Index j = 0; j < a.cols(); ++j) {
       const auto [high, low] = tile.column(j);
