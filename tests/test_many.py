@@ -184,6 +184,42 @@ def test_frames_in_and_out(frame):
 X4 = [1.0, 2, 3, 5]
 
 
+@pytest.mark.parametrize("frame", [pl.DataFrame, pa.table])
+def test_dates_come_back_as_dates(frame):
+    days = [datetime.date(2024, 1, day) for day in (1, 2, 3, 9)]
+    table = frame({"x": X4, "y": X4, "day": days})
+    out = pl.DataFrame(gf.fit_rolling(table, "y", datetime.timedelta(2), times="day").to_frame())
+    assert out["key"].to_list() == days
+    assert out["n_rows"].to_list() == [1, 2, 2, 1]
+
+
+@pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("dtype", ["M8[M]", "M8[D]", "M8[h]", "M8[s]", "M8[ns]", "m8[D]", "m8[s]"])
+def test_keys_in_any_unit_of_time_reach_any_frame(backend, dtype):
+    keys = np.array([1, 1, 2, 2]).astype(dtype)
+    out = gf.fit_groups(X4, X4, keys).to_frame(backend)
+    assert_array_equal(out["key"].to_numpy(), keys[::2])
+
+
+def test_predict_matches_dates_between_arrays_and_frames():
+    days = np.array(["2024-01-01", "2024-01-01", "2024-01-02", "2024-01-02"], "M8[ns]")
+    for fitted, asked in [(days, pd.Series(days)), (pl.Series(days), days)]:
+        assert_allclose(gf.fit_groups(X4, [1, 2, 6, 10], fitted).predict(X4, asked), [1, 2, 6, 10])
+
+
+def test_unsigned_nanoseconds_keep_every_digit():
+    times = np.arange(4, dtype=np.uint64) + np.uint64(1_700_000_000 * 10**9)
+    fits = gf.fit_rolling(X4, X4, 2, times=times)
+    assert fits.n_rows.tolist() == [1, 2, 2, 2]
+    assert fits.keys.tolist() == times.tolist()
+
+
+def test_every_label_missing():
+    fits = gf.fit_groups(X4, X4, [np.nan] * 4, missing="drop")
+    assert len(fits) == 0
+    assert_array_equal(fits.predict(X4, [np.nan] * 4), [np.nan] * 4)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -194,7 +230,10 @@ X4 = [1.0, 2, 3, 5]
         (lambda: gf.fit_groups(np.eye(1001), np.ones(1001), np.zeros(1001)), "limit"),
         (lambda: gf.fit_rolling(X4, X4, 0), "window"),
         (lambda: gf.fit_rolling(X4, X4, 2.5), "window"),
-        (lambda: gf.fit_rolling(X4, X4, 2, min_rows=3), "window"),
+        (lambda: gf.fit_rolling(X4, X4, 2, min_rows=3), "min_rows is 3"),
+        (lambda: gf.fit_rolling(X4, X4, "30D"), "needs times="),
+        (lambda: gf.fit_rolling(X4, X4, np.timedelta64(2, "ns")), "needs times="),
+        (lambda: gf.fit_rolling(X4, X4, "30D", times=X4), "Timedelta"),
         (lambda: gf.fit_rolling(X4, X4, 2, times=[1, 3, 2, 4]), "row 2"),
         (lambda: gf.fit_rolling(X4, X4, 2, times=[1, np.nan, 2, 4]), "row 1"),
         (lambda: gf.fit_rolling(X4, X4, np.timedelta64(1, "D"), times=X4), "plain numbers"),

@@ -115,6 +115,15 @@ def test_the_seed_alone_sets_the_folds():
     assert (first != other).all()
 
 
+@pytest.mark.parametrize("folds", [3, "loo"])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_errors_beyond_float64_do_not_tie(folds, scale):
+    x = np.arange(9.0)
+    with pytest.raises(ValueError, match="rescale"):
+        gf.cross_validate(x, scale * x, degree=[0, 1], folds=folds)
+    assert gf.cross_validate(x, scale**0.5 * x, degree=[0, 1], folds=folds).chosen["degree"] == 1
+
+
 def test_a_row_that_cannot_be_left_out_rules_out_its_model():
     result = gf.cross_validate([0, 1, 2], [1, 0, 3], degree=[2, 0], folds="loo")
     assert np.isinf(result.mse[0]).all()
@@ -126,6 +135,7 @@ def test_a_row_that_cannot_be_left_out_rules_out_its_model():
     [
         ({"folds": 1}, "folds must be at least 2"),
         ({"folds": 7}, "folds must be at most 6"),
+        ({"folds": KFold(3)}, "splitter.split"),
         ({"folds": 2.5}, "folds must be an integer"),
         ({"folds": [0] * 6}, "two distinct"),
         ({"folds": [0, 1]}, "folds has 2"),

@@ -16,6 +16,14 @@ from gramfit._storage import FORMAT, check_format
 _STATUSES = np.array(["ok", "too few rows", "rank deficient", "beyond float64"], object)
 
 
+def _comparable(keys: Array) -> Array:
+    """Nanoseconds as Python's dates or durations where that is exact; numpy gives integers."""
+    if keys.dtype not in ("M8[ns]", "m8[ns]"):
+        return keys
+    coarse = keys.astype(f"{keys.dtype.kind}8[us]")
+    return np.where(coarse == keys, coarse.astype(object), keys.astype(object))
+
+
 class Fits:
     """One fit for each group, or for each row of a rolling fit.
 
@@ -111,8 +119,11 @@ class Fits:
         if data.labels is None:
             raise TypeError("groups is required")
         data.check_values()
-        codes = np.maximum(data.labels.among(self.keys.tolist(), "groups"), 0)
+        labels = data.labels._replace(keys=_comparable(data.labels.keys))
+        codes = np.maximum(labels.among(_comparable(self.keys).tolist(), "groups"), 0)
         out = np.empty((data.rows, model.schema.n_targets), order="F")
+        if not len(self):  # every label is missing, here as in the fit
+            return np.full((data.rows, *model.schema.y_shape), np.nan)
         threads = threads_for(data.rows * model.size, None)
         _core.predict_ranges(
             model.view(data), codes, model.terms, self._shifts, self._shifted, out, threads
@@ -141,7 +152,10 @@ class Fits:
             repeated = np.repeat(values, schema.n_targets)
             return repeated.tolist() if repeated.dtype.kind in "OU" else repeated
 
-        columns = {"key": per_fit(self.keys)}
+        keys = self.keys
+        if keys.dtype.kind in "mM" and keys.dtype != "M8[D]":  # the units that every backend has
+            keys = keys.astype(np.promote_types(keys.dtype, f"{keys.dtype.kind}8[ms]"))
+        columns = {"key": per_fit(keys)}
         if schema.y_shape:
             columns["target"] = schema.target_names() * len(self)
         last = {

@@ -1,7 +1,7 @@
 """The `folds` option, as pairs of training and test Grams."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
@@ -38,11 +38,18 @@ def fold_grams(
         count = len(keys)
     elif isinstance(folds, numbers.Number) or folds is None:
         rows = data.rows if live is None else int(live.sum())
-        count = integer("folds", folds, 2, rows)
+        count = integer("folds", folds, 2)
+        if count > rows:
+            raise ValueError(f"folds must be at most {rows}, the rows with weight, not {count}")
         # Dropped rows take no place in the shuffle: the folds are those of the data without them.
         codes = np.zeros(data.rows, np.intp)
         order = np.random.default_rng(integer("seed", seed, 0)).permutation(rows)
         codes[slice(None) if live is None else live] = order % count
+    elif not isinstance(folds, Iterable):
+        raise TypeError(
+            'folds must be a count, labels, (train, test) pairs or "loo", not a '
+            f"{type(folds).__name__}; for a scikit-learn splitter, pass splitter.split(X, y)"
+        )
     else:
         splits = [_checked(split, data.rows) for split in folds]
         if (codes := _as_partition(splits, data.rows)) is None:  # type: ignore[assignment]

@@ -13,7 +13,7 @@ from gramfit._fits import Fits
 from gramfit._folds import Indices
 from gramfit._model import Model, make_model
 from gramfit._options import integer, threads_for
-from gramfit._windows import as_keys, narrow_to_span, read_times
+from gramfit._windows import as_keys, narrow_to_span, read_times, row_count
 
 #: Each thread holds a few hundred Grams of this size.
 MAX_TERMS = 1000
@@ -115,7 +115,7 @@ def fit_rolling(
         narrow_to_span(starts, instants, tick, window, order)
         keys = as_keys(instants, tick)
     elif window is not None:
-        length = integer("window (without times=)", window, max(least, 1))
+        length = row_count(window, least)
         unfilled = None if least else ends - starts < length
         np.maximum(starts, ends - length, out=starts)
 

@@ -96,6 +96,7 @@ def cross_validate(
         whole = sum_rows(widest, table, workers)
         if whole.rows < 2:
             raise ValueError("leave-one-out needs at least two rows with weight")
+        _check_range(whole)
         errors = _leave_one_out(models, table, whole, l2s, workers)
         mse = errors.sum(axis=-1) / whole.total_weight()
         if data.weights is not None:
@@ -111,6 +112,7 @@ def cross_validate(
         fold_r2 = np.broadcast_to(np.nan, fold_mse.shape)
     else:
         whole, splits = fold_grams(widest, table, folds, seed, workers)
+        _check_range(whole)
         measured = [_held_out(models, split, whole, l2s, l1s, workers) for split in splits]
         fold_mse, fold_r2, fold_weights = (
             np.stack(c, axis=-1) for c in zip(*measured, strict=True)
@@ -137,6 +139,13 @@ def _grid(name: str, values: Any, check: Callable[[str, Any], Any]) -> list[Any]
     if not grid:
         raise ValueError(f"{name} is an empty list")
     return grid
+
+
+def _check_range(whole: _core.Gram) -> None:
+    """Squared errors that overflow or underflow would all tie, and the first would be chosen."""
+    spread = np.max(whole.target_norms(True)) / np.sqrt(whole.total_weight())
+    if spread > 1e140 or 0 < spread < 1e-140:
+        raise ValueError(f"y varies by {spread:.1e}, too extreme for squared errors; rescale it")
 
 
 def _held_out(

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import numbers
 from fractions import Fraction
 from typing import Any
 
@@ -11,7 +12,17 @@ from gramfit import _core
 from gramfit._data import Data
 from gramfit._fields import Array, Chunked, Field
 from gramfit._folds import Indices
-from gramfit._options import number
+from gramfit._options import integer, number
+
+
+def row_count(window: Any, min_rows: int) -> int:
+    """The window where there are no times."""
+    if isinstance(window, str | datetime.timedelta | np.timedelta64):
+        raise TypeError(f"window must be a count of rows, not {window!r}; a duration needs times=")
+    length = integer("window (without times=)", window, 1)
+    if length < min_rows:
+        raise ValueError(f"min_rows is {min_rows}, more than the window of {length} rows")
+    return length
 
 
 def read_times(data: Data, field: Field) -> tuple[Array, Fraction | None]:
@@ -21,10 +32,10 @@ def read_times(data: Data, field: Field) -> tuple[Array, Fraction | None]:
     if not np.isfinite(values).all():
         row = np.flatnonzero(~np.isfinite(values))[0]
         raise ValueError(f"times is missing or infinite at row {row}, so no window can place it")
-    if not np.can_cast(chunks[0].dtype, np.int64):
+    if chunks[0].dtype.kind == "f" or max(int(chunk.max(initial=0)) for chunk in chunks) >= 2**63:
         return values, None
     tick = field.tick if isinstance(field, Chunked) else None
-    ticks = np.concatenate(chunks, dtype=np.int64).ravel()
+    ticks = np.concatenate(chunks, dtype=np.int64, casting="unsafe").ravel()
     return ticks, tick and Fraction(tick[0]) / Fraction(tick[1])
 
 
@@ -32,6 +43,8 @@ def as_keys(times: Array, tick: Fraction | None) -> Array:
     """Dates as datetime64 again; other times as they are."""
     if tick is None:
         return times
+    if tick == 86400:
+        return times.view("M8[D]")
     units = {
         1: "s",
         10**3: "ms",
@@ -67,6 +80,11 @@ def narrow_to_span(
 def _span(window: Any, tick: Fraction | None) -> Fraction:
     """The window in the units of the times. A number beside dates counts in seconds."""
     if not isinstance(window, datetime.timedelta | np.timedelta64):
+        if not isinstance(window, numbers.Real):
+            raise TypeError(
+                "window must be a number or a duration, such as datetime.timedelta(days=30) or "
+                f'pandas.Timedelta("30D"), not {window!r}'
+            )
         number("window", window, positive=True)
         return Fraction(np.asarray(window).item()) / (tick or 1)
     if tick is None:
