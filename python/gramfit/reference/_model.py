@@ -1,0 +1,72 @@
+"""From a call's options and arrays to rows and a penalty."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramfit._fields import Floats
+from gramfit._options import choice, integer, number
+from gramfit.reference._rows import Rows
+
+
+class Model(NamedTuple):
+    degree: int
+    interactions: bool
+    intercept: bool
+    l2: float
+    penalize_intercept: bool
+    missing: str
+
+    def design(self, X: Floats) -> Floats:
+        """A = [1, terms], where each term is an earlier one times a feature."""
+        n, p = X.shape
+        terms: dict[tuple[int, ...], Any] = {(): np.ones(n)} if self.intercept else {}
+        for power in range(1, integer("degree", self.degree, 0) + 1):
+            crossed = itertools.combinations_with_replacement(range(p), power)
+            for term in crossed if self.interactions else ((j,) * power for j in range(p)):
+                terms[term] = X[:, term[-1]] * terms[term[:-1]] if power > 1 else X[:, term[0]]
+        if not terms:
+            raise ValueError("there is nothing to fit: no features, and intercept=False")
+        return np.array(list(terms.values())).T
+
+    def penalty(self, rows: Rows) -> Floats:
+        """The diagonal of l2·D, as a column."""
+        diagonal = np.full((rows.a.shape[1], 1), number("l2", self.l2))
+        if self.intercept and not self.penalize_intercept:
+            diagonal[0] = 0
+        return diagonal
+
+    def read(self, X: Any, y: Any, weights: Any = None) -> Rows:
+        """Check the data. A dropped row stays in its place, as zeros."""
+        if y is None:
+            raise TypeError("y is required")
+        y_shape = np.shape(y)[1:]
+        X, y = as_columns(X), as_columns(y)
+        w = np.ones((len(X), 1)) if weights is None else as_columns(weights)
+        if not len(X) == len(y) == len(w) > 0:
+            raise ValueError(f"X, y and weights have {len(X)}, {len(y)} and {len(w)} rows")
+        if choice("missing", self.missing, ("raise", "drop")) == "drop":
+            gaps = np.isnan(np.hstack([X, y, w])).any(axis=1, keepdims=True)
+            X, y, w = (np.where(gaps, 0, values) for values in (X, y, w))
+        for name, values in {"X": X, "y": y, "weights": np.where(w < 0, np.nan, w)}.items():
+            if not np.isfinite(values).all():
+                row, column = np.argwhere(~np.isfinite(values))[0]
+                raise ValueError(f"{name} has an invalid value at row {row}, column {column}")
+        root, a = np.sqrt(w), self.design(X)
+        if weights is not None or self.missing == "drop":
+            a, y = root * a, root * y
+        return Rows(root[:, 0], a, y, y_shape)
+
+
+def as_columns(values: Any) -> Floats:
+    array = np.ma.filled(np.asanyarray(values, np.float64), np.nan)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"data must have 1 or 2 dimensions, not shape {array.shape}")
+    return np.asarray(array[:, None] if array.ndim == 1 else array)
+
+
+def refuse(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise NotImplementedError(f"gramfit.reference does not mirror the option {name}")
