@@ -295,3 +295,17 @@ def test_coefficients_cannot_drift_from_the_predictions():
 def test_bad_input_is_named(estimator, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         estimator.fit(**{"X": X, "y": y} | arguments)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_gap_is_named_with_a_remedy_that_estimators_have(name):
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    y, holed = X @ [1, 2], X.copy()
+    holed[3, 1] = np.nan
+    estimator = getattr(ours, name)().fit(X, y)
+    for method in ("predict", "score", "partial_fit", "fit"):
+        if hasattr(estimator, method):
+            arguments = (holed,) if method == "predict" else (holed, y)
+            with pytest.raises(ValueError, match=r"column 1, .*NaN.* row 3; .*impute") as caught:
+                getattr(estimator, method)(*arguments)
+            assert "missing=" not in str(caught.value)

@@ -139,3 +139,26 @@ def test_an_error_of_the_reader_passes_through():
 
     with pytest.raises(ValueError, match=r"^bad file$"):
         gf.least_squares(stream())
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pyarrow.table])
+def test_a_column_that_the_first_frame_lacked_is_refused_by_name(kind):
+    first = kind({"a": X[:300, 0], "y": y[:300]})
+    later = kind({"b": X[300:, 1], "a": X[300:, 0], "y": y[300:]})
+    for solver in (gf.least_squares, gf.gradient_descent, gf.sgd):
+        with pytest.raises(ValueError, match=r"batch 1: .*earlier rows lack: \['b'\]"):
+            solver(iter([first, later]), "y")
+
+    gram = gf.Gram().update(first, "y")
+    with pytest.raises(ValueError, match=r"earlier rows lack: \['b'\]"):
+        gram.update(later, "y")
+    assert gram.n_rows == 300
+
+    fit = gram.solve()
+    assert_allclose(fit.predict(later), fit.predict(X[300:, 0]), rtol=RTOL)
+    assert_allclose(fit.score(later, "y"), fit.score(X[300:, 0], y[300:]), rtol=RTOL)
+
+
+def test_a_later_frame_may_bring_its_own_column_of_weights():
+    gram = gf.Gram().update(TABLE[["a", "y"]], "y")
+    assert gram.update(TABLE[["w", "y", "a"]], "y", weights="w").n_rows == 1200

@@ -120,6 +120,15 @@ class Arguments:
                 fields.append(_frames.series_labels(series, place_of("X", name)))
         return fields, schema, len(X)
 
+    def refuse_features_beyond(self, known: tuple[Hashable, ...]) -> None:
+        """Raise if X is a table with a feature that is not among those known."""
+        if len(self._features) > len(known) and self._columns["X"][1]:
+            new = [name for name in self._features if name not in known]
+            raise ValueError(
+                f"X has columns that the earlier rows lack: {new[:20]}; "
+                f"keep only the features {list(known)[:20]}"
+            )
+
     def numbers(
         self, name: str, rows: int, order: tuple[Hashable, ...] | None = None
     ) -> tuple[tuple[Field, ...], tuple[int, ...], tuple[Hashable, ...] | None]:

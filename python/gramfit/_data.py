@@ -15,6 +15,8 @@ from gramfit._labels import Labels, warn_of_lookalikes
 from gramfit._options import choice, threads_for
 from gramfit._schema import Schema, place_of
 
+DROP_HINT = '; missing="drop" leaves such rows out'
+
 
 class Data(NamedTuple):
     """The core reads the first five members by position."""
@@ -56,9 +58,7 @@ class Data(NamedTuple):
         variables = places[: -len(targets)] * bool(self.features) + targets * bool(self.targets)
         place = [*variables, "weights"][column]
         if np.isnan(value):
-            return ValueError(
-                f'{place} is missing (NaN) at row {row}; missing="drop" leaves such rows out'
-            )
+            return ValueError(f"{place} is missing (NaN) at row {row}{DROP_HINT}")
         return ValueError(
             f"{place} is {'infinite' if np.isinf(value) else f'negative ({value})'} at row {row}"
         )
@@ -97,6 +97,7 @@ class Reader(NamedTuple):
     categorical: Categorical = None
     like: Schema | None = None  # match the columns and levels of earlier data
     partial: bool = False  # this is one chunk of many: it may be empty, and cannot settle levels
+    closed: bool = False  # a column that `like` lacks is an error, rather than ignored
 
     def read(
         self,
@@ -115,6 +116,8 @@ class Reader(NamedTuple):
             X, {"y": y, "weights": weights, label_name: label_value, "times": times}
         )
         features, schema, rows = arguments.features(self.categorical, self.like, self.partial)
+        if self.closed and schema.columns is not None:
+            arguments.refuse_features_beyond(schema.columns)
         targets: tuple[Field, ...] = ()
         if y is not None:
             targets, y_shape, y_names = arguments.numbers("y", rows, schema.y_names)
@@ -150,9 +153,7 @@ class Reader(NamedTuple):
                 if len(gaps) and (live := data.live()) is not None:
                     gaps = gaps[live[gaps]]
                 if len(gaps):
-                    raise ValueError(
-                        f'{place} is missing at row {gaps[0]}; missing="drop" leaves such rows out'
-                    )
+                    raise ValueError(f"{place} is missing at row {gaps[0]}{DROP_HINT}")
             return data
         keep = np.ones(data.rows, bool)
         _core.mark_missing(data, keep, threads_for(data.rows * data.schema.width, None))

@@ -7,10 +7,11 @@ from typing import Any
 
 from gramfit import _core
 from gramfit._arguments import Categorical, declared_levels
-from gramfit._batches import batches, in_batch, is_dask
+from gramfit._batches import batches, in_batch
 from gramfit._data import Data, Reader
 from gramfit._errors import BadValue
 from gramfit._fit import Fit
+from gramfit._lazy import is_dask
 from gramfit._model import Model, make_model
 from gramfit._options import choice, flag, integer, thread_count, threads_for
 from gramfit._progress import progress_bar
@@ -81,7 +82,7 @@ class Gram:
         """Add rows in place, and return the Gram. If that fails, it stays as it was.
 
         The arguments are those of `least_squares`, for rows in memory or a Dask collection. The
-        first rows settle the columns; those of later frames are matched by name.
+        first rows settle the columns; later frames must have the same ones, in any order.
 
         Examples
         --------
@@ -130,7 +131,8 @@ class Gram:
         if y is None:
             raise TypeError("y is required")
         like = self._model.schema if self._model else None
-        return Reader(self._missing, self._categorical, like, partial=True).read(X, y, weights)
+        reader = Reader(self._missing, self._categorical, like, partial=True, closed=True)
+        return reader.read(X, y, weights)
 
     def _of(self, data: Data) -> "Gram":
         """A Gram with these options, of that data alone."""

@@ -1,7 +1,9 @@
 """What the estimators share: scikit-learn's conventions for input and for results."""
 
+from collections.abc import Callable
+from functools import wraps
 from numbers import Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -9,11 +11,31 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gramfit._arguments import is_frame
+from gramfit._data import DROP_HINT
 from gramfit._estimate import frozen
 from gramfit._fields import Floats
 from gramfit._fit import Fit
 from gramfit._lazy import refuse_dask
 from gramfit._options import flag
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def advises_imputing(method: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Estimators have no `missing` option, so an error about a gap gives another remedy."""
+
+    @wraps(method)
+    def reworded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        try:
+            return method(*args, **kwargs)
+        except ValueError as error:
+            if (message := str(error)).endswith(DROP_HINT):
+                remedy = "; remove such rows, or fill them in as sklearn.impute does"
+                error.args = (message.removesuffix(DROP_HINT) + remedy,)
+            raise
+
+    return reworded
 
 
 class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,8 +63,16 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
             return frozen([fit.intercept for fit in fits])
         return np.asarray(fits[0].intercept)[()]
 
+    @advises_imputing
     def predict(self, X: Any) -> Floats:
-        """Return the fitted values at X, of shape (n,) or (n, targets)."""
+        """Return the fitted values at X, of shape (n,) or (n, targets).
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import LinearRegression
+        >>> LinearRegression().fit([[0], [1]], [1, 3]).predict([[2]])
+        array([5.])
+        """
         fits = self._fits()
         refuse_dask("X", X)
         X = self._features(X, reset=False)

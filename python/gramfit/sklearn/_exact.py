@@ -9,7 +9,7 @@ from gramfit._fields import Floats
 from gramfit._fit import Fit
 from gramfit._gram import Gram
 from gramfit._options import number
-from gramfit.sklearn._base import Adapter
+from gramfit.sklearn._base import Adapter, advises_imputing
 
 
 def _penalised_targets(y: Any, alpha: Any) -> list[tuple[Any, float]]:
@@ -27,8 +27,16 @@ def _penalised_targets(y: Any, alpha: Any) -> list[tuple[Any, float]]:
 class _Incremental(Adapter):
     positive: bool
 
+    @advises_imputing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to these rows alone, and return the estimator."""
+        """Fit to these rows alone, and return the estimator.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import LinearRegression
+        >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 9], sample_weight=[1, 1, 0]).coef_
+        array([2.])
+        """
         X, y, weights = self._training_data(X, y, sample_weight)
         options = self._model_options()
         options.update(weights=weights, positive=self.positive)
@@ -36,10 +44,17 @@ class _Incremental(Adapter):
             [least_squares(X, part, l2=l2, **options) for part, l2 in self._problems(y)]
         )
 
+    @advises_imputing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those of earlier calls, `fit` included.
 
         The result is that of one `fit` to all of them. If it fails, the earlier fit stands.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import LinearRegression
+        >>> LinearRegression().partial_fit([[0], [1]], [1, 3]).partial_fit([[2]], [8]).coef_
+        array([3.5])
         """
         earlier = self._fits() if hasattr(self, "fit_") else ()
         X, y, weights = self._training_data(X, y, sample_weight, reset=not earlier)

@@ -8,7 +8,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from gramfit._exact import least_squares
 from gramfit._options import number
-from gramfit.sklearn._base import Adapter, total_weight
+from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
 
 
 class ElasticNet(Adapter):
@@ -74,8 +74,16 @@ class ElasticNet(Adapter):
         """`coef_` as a sparse matrix with one row per target."""
         return scipy.sparse.csr_matrix(np.atleast_2d(self.coef_))
 
+    @advises_imputing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Fit, and return the estimator. `check_input` has no effect."""
+        """Fit, and return the estimator. `check_input` has no effect.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import Lasso
+        >>> Lasso(alpha=1.5).fit([[-1], [1]], [-2, 2]).coef_
+        array([0.5])
+        """
         alpha, ratio = number("alpha", self.alpha), number("l1_ratio", self.l1_ratio, most=1)
         X, y, weights = self._training_data(X, y, sample_weight)
         penalty = alpha * total_weight(y, weights)

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 import gramfit as gf
 from gramfit._fields import Floats
 from gramfit._options import flag, number
-from gramfit.sklearn._base import Adapter, total_weight
+from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
 from gramfit.sklearn._exact import Ridge
 
 
@@ -69,8 +69,16 @@ class RidgeCV(Adapter):
         self.alpha_per_target = alpha_per_target
         self.degree = degree
 
+    @advises_imputing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit, and return the estimator. `params` is metadata for the scorer and the splitter."""
+        """Fit, and return the estimator. `params` is metadata for the scorer and the splitter.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import RidgeCV
+        >>> RidgeCV(alphas=[0.01, 100], cv=2).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).alpha_
+        0.01
+        """
         alphas = [
             number("alphas", a, positive=self.cv is None) for a in np.ravel(self.alphas).tolist()
         ]
@@ -101,7 +109,14 @@ class RidgeCV(Adapter):
         return self
 
     def get_metadata_routing(self) -> Any:
-        """Return the router, which passes metadata on to the scorer and the splitter."""
+        """Return the router, which passes metadata on to the scorer and the splitter.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import RidgeCV
+        >>> type(RidgeCV().get_metadata_routing()).__name__
+        'MetadataRouter'
+        """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         router.add(
             splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from gramfit._iterative import sgd
-from gramfit.sklearn._base import Adapter
+from gramfit.sklearn._base import Adapter, advises_imputing
 
 
 class SGDRegressor(Adapter):
@@ -66,8 +66,16 @@ class SGDRegressor(Adapter):
         self.seed = seed
         self.record = record
 
+    @advises_imputing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit, and return the estimator."""
+        """Fit, and return the estimator.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import SGDRegressor
+        >>> SGDRegressor(epochs=5).fit([[1], [2], [3]], [3, 5, 8]).n_iter_
+        5
+        """
         X, y, weights = self._training_data(X, y, sample_weight)
         options = self.get_params() | self._model_options()
         del options["fit_intercept"]
