@@ -8,8 +8,6 @@ from typing import Any
 from gramfit._arguments import is_frame, is_name
 from gramfit._lazy import is_dask
 
-__all__ = ["batches", "in_batch", "is_dask", "is_stream"]
-
 
 def is_stream(X: Any, y: Any) -> bool:
     """Whether X is an iterable of batches rather than a table of rows."""

@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gramfit import _core
-from gramfit._batches import is_dask
 from gramfit._data import Data, Reader
 from gramfit._errors import BadValue, UnavailableError
 from gramfit._fields import Floats
+from gramfit._lazy import is_dask
 from gramfit._model import Model
 from gramfit._options import thread_count, threads_for
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from gramfit import _core
 from gramfit._arguments import Categorical
-from gramfit._batches import is_dask, is_stream
+from gramfit._batches import is_stream
 from gramfit._data import Reader, read
 from gramfit._errors import BadValue
 from gramfit._fit import Fit
 from gramfit._gram import Gram
 from gramfit._inference import check_cov_options
+from gramfit._lazy import is_dask
 from gramfit._model import make_model
 from gramfit._options import number, threads_for
 

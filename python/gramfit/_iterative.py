@@ -4,11 +4,12 @@ from typing import Any
 
 from gramfit import _core
 from gramfit._arguments import Categorical
-from gramfit._batches import batches, is_dask, is_stream
+from gramfit._batches import batches, is_stream
 from gramfit._data import read
 from gramfit._errors import BadValue
 from gramfit._fit import Fit
 from gramfit._gram import Gram
+from gramfit._lazy import is_dask
 from gramfit._model import make_model
 from gramfit._online import sgd_on_batches
 from gramfit._options import choice, flag, integer, number, random_state, thread_count

@@ -1,4 +1,9 @@
-"""Synthetic data that SGD can draw from inside its loop."""
+"""Synthetic data that SGD can draw from inside its loop.
+
+>>> X, y = gf.datasets.linear(3).sample(100)
+>>> X.shape, y.shape
+((100, 3), (100,))
+"""
 
 from typing import Any
 
