@@ -29,7 +29,7 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/gramfit/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP core)
-set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings COMPILE_OPTIONS -O2)
+set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings)
 
 foreach(set IN LISTS GRAMFIT_SETS)
   set(module _core_${set})

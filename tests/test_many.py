@@ -244,3 +244,9 @@ def test_every_label_missing():
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_long_windows_of_noise_free_data():
+    x = np.random.default_rng(0).random((30_000, 2))
+    fits = gf.fit_rolling(x, np.round(1 + x @ [2, 3], 11), None, min_rows=50)
+    assert_allclose(fits.params[49:], np.tile([1, 2, 3], (29_951, 1)), rtol=1e-11)

@@ -8,6 +8,8 @@
 namespace gramfit {
 namespace {
 
+constexpr double kMostRowsRefitted = 1000;
+
 Vec at_least(Vec a, Vec b) { return a > b ? a : b; }
 
 }  // namespace
@@ -170,7 +172,10 @@ void LaneSolver::write_target(Index target) {
   const Vec noise = combined_size(j, noise_);
   const Mask perfect = rss + 8 * noise <= 1e-27 * (squares_[j] + shift * shift * squares_[0]);
   const Mask resolved = noise <= 1e-11 * rss && noise * distortion_ * freedom <= 1e-24 * rss;
-  doubtful_ |= ~dependent_ & ~(perfect || resolved || freedom <= 0);
+  // A nearly perfect fit to well-conditioned terms lacks digits only in its minute standard errors.
+  // Refitting every long window for those would make the cost quadratic.
+  const Mask spared = distortion_ <= 1e-18 && counts_ > (objective_.l2 > 0 ? 0 : kMostRowsRefitted);
+  doubtful_ |= ~dependent_ & ~(perfect || resolved || spared || freedom <= 0);
 
   const Vec nan = broadcast(kNaN);
   const Vec variance = freedom > 0 ? rss / freedom : nan;

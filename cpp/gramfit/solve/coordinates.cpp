@@ -98,7 +98,8 @@ Sparse Coordinates::penalty_root() const {
 MatrixXd in_user_units(const Basis& basis, const Matrix<Dd>& raw) {
   const std::vector<int> exponents = basis.column_exponents();
   return MatrixXd::NullaryExpr(basis.terms->size(), raw.cols(), [&](Index t, Index k) {
-    return scaled(raw(t, k).high, exponents[t] - basis.target(k % basis.targets()).exponent);
+    return scaled(raw(t, k).high, exponents[t] - basis.target(k % basis.targets()).exponent) +
+           0.0;  // never −0
   });
 }
 

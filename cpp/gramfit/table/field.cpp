@@ -1,55 +1,11 @@
 #include "gramfit/table/field.h"
 
-#include <Eigen/Core>
 #include <array>
-#include <limits>
+
+#include "gramfit/table/items.h"
 
 namespace gramfit {
 namespace {
-
-/// Types with more digits than a double.
-template <class T>
-constexpr bool kIsLong = std::numeric_limits<T>::digits > std::numeric_limits<double>::digits;
-
-template <class T>
-Dd exactly(const std::byte* at) {
-  if constexpr (std::is_same_v<T, bool>) {
-    return static_cast<double>((std::to_integer<int>(*at) + 255) >> 8);  // without a branch
-  } else if constexpr (!kIsLong<T>) {
-    return static_cast<double>(load<T>(at));
-  } else if constexpr (std::is_integral_v<T>) {
-    // Each half becomes a double by taking the place of a significand, which any vector unit can.
-    constexpr std::uint64_t kBias = std::is_signed_v<T> ? 1ULL << 63U : 0;
-    const std::uint64_t bits = load<std::uint64_t>(at) ^ kBias;
-    const auto top = std::bit_cast<double>((bits >> 32U) | std::bit_cast<std::uint64_t>(0x1p84));
-    const auto bottom =
-        std::bit_cast<double>((bits & 0xffffffffU) | std::bit_cast<std::uint64_t>(0x1p52));
-    return Dd::ordered_sum(top - (0x1p84 + static_cast<double>(kBias)), bottom - 0x1p52);
-  } else {
-    const T value = load<T>(at);
-    const auto high = static_cast<double>(value);
-    return {high, std::isfinite(high) ? static_cast<double>(value - high) : 0.0};
-  }
-}
-
-/// Calls action(T{}) with the C++ type of a field's items.
-template <class Action>
-void with_type(const Field& field, Action action) {
-  const auto by_size = [&](auto... types) {
-    (void)((sizeof types == field.item_size && (action(types), true)) || ...);
-  };
-  switch (field.kind) {
-    case Field::Kind::kFloat:
-      return by_size(double{}, float{}, Eigen::half{}, 0.0L);
-    case Field::Kind::kSigned:
-    case Field::Kind::kTime:
-      return by_size(std::int64_t{}, std::int32_t{}, std::int16_t{}, std::int8_t{});
-    case Field::Kind::kUnsigned:
-      return by_size(std::uint64_t{}, std::uint32_t{}, std::uint16_t{}, std::uint8_t{});
-    case Field::Kind::kBool:
-      return action(bool{});
-  }
-}
 
 /// Fills the first column of `to` with value(0..count). kLong: the values have low parts.
 template <bool kLong, class Value>
@@ -150,15 +106,6 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
     write_column<kIsLong<T>>(rows.count, to.at(0, j),
                              [=](Index i) { return exactly<T>(column + i * sizeof(T)); });
   }
-}
-
-template <class T>
-Dd swapped_exactly(const std::byte* at) {
-  std::array<std::uint64_t, ceil_divide(sizeof(T), 8)> words{};
-  std::memcpy(words.data(), at, sizeof(T));
-  std::ranges::reverse(words);
-  for (std::uint64_t& word : words) word = __builtin_bswap64(word);
-  return exactly<T>(reinterpret_cast<const std::byte*>(words.data()) + (sizeof words - sizeof(T)));
 }
 
 /// The plain way, for what is rare: foreign byte order, times, half and extended floats.
