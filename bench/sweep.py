@@ -110,15 +110,13 @@ def cost(name, rows):
 
 
 def growth():
-    print(
-        f"{'7 features':14} {'ms at 1M':>9} {'at 10M':>9} {'ratio':>6} {'MB at 1M':>9} {'at 10M':>9}"
-    )
+    headings = ("ms at 1M", "at 10M", "ratio", "MB at 1M", "at 10M")
+    print(f"{'7 features':14}", *(f"{heading:>9}" for heading in headings))
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name in FEATURE_CALLS:
             (t1, m1), (t10, m10) = (pool.apply(cost, (name, rows)) for rows in (10**6, 10**7))
-            print(
-                f"{name:14} {t1 * 1e3:9.1f} {t10 * 1e3:9.1f} {t10 / t1:6.1f} {m1:9.1f} {m10:9.1f}"
-            )
+            figures = (t1 * 1e3, t10 * 1e3, t10 / t1, m1, m10)
+            print(f"{name:14}", *(f"{figure:9.1f}" for figure in figures))
 
 
 if __name__ == "__main__":
