@@ -5,12 +5,12 @@ namespace gramfit::bindings {
 namespace {
 
 /// The core says where; Python, which knows the names, words the message.
-void translate(std::exception_ptr failure) {  // NOLINT(performance-*): pybind11's signature
+void translate(std::exception_ptr failure) {
   const auto raise = [](const char* name, const py::tuple& details) {
     py::set_error(py::module_::import("gramfit._errors").attr(name), details);
   };
   try {
-    std::rethrow_exception(failure);
+    std::rethrow_exception(std::move(failure));
   } catch (const BadValue& bad) {
     raise("BadValue", py::make_tuple(bad.row, bad.column, bad.value));
   } catch (const Divergence& divergence) {
