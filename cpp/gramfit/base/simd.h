@@ -1,6 +1,7 @@
 // Everything that depends on the vector width. The rest of the core is written on `Vec`.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -58,9 +59,11 @@ inline void store(double* to, Vec value) {
   *reinterpret_cast<Unaligned*>(to) = value;
 }
 
-/// Asks for a line in the second cache. The address need not be valid.
-inline void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
+/// Asks for the cache lines of some bytes. The address need not be valid.
+inline void prefetch(std::uintptr_t address, Index bytes = 1) {
+  for (Index b = 0; b < bytes; b += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + b));  // NOLINT(*-int-to-ptr)
+  }
 }
 
 /// One turn of a busy wait.
@@ -71,11 +74,11 @@ inline void relax() {
 }
 
 /// The vector of value(0), value(1), ….
-template <class Value>
-inline Vec make_vec(Value value) {
+template <class Result = Vec, class Value>
+inline Result make_vec(Value value) {
   return [&]<Index... kLane>(std::integer_sequence<Index, kLane...>) {
-    return Vec{value(kLane)...};
-  }(std::make_integer_sequence<Index, kLanes>());
+    return Result{value(kLane)...};
+  }(std::make_integer_sequence<Index, sizeof(Result) / sizeof(double)>());
 }
 
 inline Vec broadcast(double value) { return value - Vec{}; }
@@ -136,32 +139,61 @@ inline Quad sum_lanes(Vec a, Vec b, Vec c, Vec d) {
 #endif
 }
 
-/// Reads two neighbouring floats or doubles at each of address(0..kLanes), and transposes them.
-template <class T, class Address>
-inline void load_two_columns(Address address, Vec& left, Vec& right) {
 #ifdef __AVX2__
-  const auto two_rows = [&](Index a, Index b) -> Quad {
+/// Two neighbouring floats or doubles at each of two addresses.
+template <class T>
+inline Quad load_pairs(const void* first, const void* second) {
+  if constexpr (std::is_same_v<T, double>) {
+    return _mm256_set_m128d(load<__m128d>(second), load<__m128d>(first));
+  } else {
+    return _mm256_cvtps_pd(_mm_castpd_ps(__m128d{load<double>(first), load<double>(second)}));
+  }
+}
+#endif
+
+/// Reads two neighbouring floats or doubles at each of address(0..kLanes), and transposes them.
+template <class T, Index kCount, class Address>
+  requires(kCount == 2)
+inline std::array<Vec, 2> load_columns(Address address) {
+#ifdef __AVX512F__
+  const auto rows = [&](Index k) {
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(load_pairs<T>(address(k), address(k + 2))),
+                              load_pairs<T>(address(k + 4), address(k + 6)), 1);
+  };
+  return {_mm512_unpacklo_pd(rows(0), rows(1)), _mm512_unpackhi_pd(rows(0), rows(1))};
+#elif defined(__AVX2__)
+  const auto rows = [&](Index k) { return load_pairs<T>(address(k), address(k + 2)); };
+  return {_mm256_unpacklo_pd(rows(0), rows(1)), _mm256_unpackhi_pd(rows(0), rows(1))};
+#else
+  return {Vec{load<T>(address(0)), load<T>(address(1))},
+          Vec{load<T>(address(0) + sizeof(T)), load<T>(address(1) + sizeof(T))}};
+#endif
+}
+
+/// The same for four. Wide vectors would otherwise spend their time on narrow loads.
+template <class T, Index kCount, class Address>
+  requires(kCount == 4)
+inline std::array<Vec, 4> load_columns(Address address) {
+#ifdef __AVX512F__
+  const auto rows = [&](Index k) {
     if constexpr (std::is_same_v<T, double>) {
-      return _mm256_set_m128d(load<__m128d>(address(b)), load<__m128d>(address(a)));
+      return _mm512_insertf64x4(_mm512_castpd256_pd512(load<__m256d>(address(k))),
+                                load<__m256d>(address(k + 2)), 1);
     } else {
-      return _mm256_cvtps_pd(
-          _mm_castpd_ps(__m128d{load<double>(address(a)), load<double>(address(b))}));
+      return _mm512_cvtps_pd(
+          _mm256_set_m128(load<__m128>(address(k + 2)), load<__m128>(address(k))));
     }
   };
-#ifdef __AVX512F__
-  const Vec even = _mm512_insertf64x4(_mm512_castpd256_pd512(two_rows(0, 2)), two_rows(4, 6), 1);
-  const Vec odd = _mm512_insertf64x4(_mm512_castpd256_pd512(two_rows(1, 3)), two_rows(5, 7), 1);
-  left = _mm512_unpacklo_pd(even, odd);
-  right = _mm512_unpackhi_pd(even, odd);
+  const std::array<Vec, 2> even{_mm512_unpacklo_pd(rows(0), rows(1)),
+                                _mm512_unpacklo_pd(rows(4), rows(5))};
+  const std::array<Vec, 2> odd{_mm512_unpackhi_pd(rows(0), rows(1)),
+                               _mm512_unpackhi_pd(rows(4), rows(5))};
+  return {_mm512_shuffle_f64x2(even[0], even[1], 0x88), _mm512_shuffle_f64x2(odd[0], odd[1], 0x88),
+          _mm512_shuffle_f64x2(even[0], even[1], 0xdd), _mm512_shuffle_f64x2(odd[0], odd[1], 0xdd)};
 #else
-  const Vec even = two_rows(0, 2);
-  const Vec odd = two_rows(1, 3);
-  left = _mm256_unpacklo_pd(even, odd);
-  right = _mm256_unpackhi_pd(even, odd);
-#endif
-#else
-  left = Vec{load<T>(address(0)), load<T>(address(1))};
-  right = Vec{load<T>(address(0) + sizeof(T)), load<T>(address(1) + sizeof(T))};
+  const auto left = load_columns<T, 2>(address);
+  const auto right = load_columns<T, 2>([&](Index k) { return address(k) + 2 * sizeof(T); });
+  return {left[0], left[1], right[0], right[1]};
 #endif
 }
 

@@ -52,8 +52,8 @@ class Prefetcher {
 
   Span take() {
     if (rest_.bytes == 0 && next_ != end_) rest_ = *next_++;
-    const Span piece{rest_.data, std::min(rest_.bytes, most_)};
-    rest_ = {rest_.data + piece.bytes, rest_.bytes - piece.bytes};
+    const Span piece{rest_.address, std::min(rest_.bytes, most_)};
+    rest_ = {rest_.address + piece.bytes, rest_.bytes - piece.bytes};
     return piece;
   }
 
@@ -96,8 +96,8 @@ struct Blocks {
 
   template <Index kCount>
   static void add_to(Dd* out, Twofold<Quad> part) {
-    Twofold<Quad> sums{};
-    for (Index k = 0; k < kCount; ++k) sums.high[k] = out[k].high, sums.low[k] = out[k].low;
+    Twofold<Quad> sums{make_vec<Quad>([&](Index k) { return k < kCount ? out[k].high : 0; }),
+                       make_vec<Quad>([&](Index k) { return k < kCount ? out[k].low : 0; })};
     sums = Sum::kAnchored ? sums + part : sums + part.high;
     for (Index k = 0; k < kCount; ++k) out[k] = {sums.high[k], sums.low[k]};
   }
@@ -118,8 +118,7 @@ struct Blocks {
     const Span piece = prefetcher.take();
     const auto step = static_cast<std::uint32_t>(piece.bytes * kLanes + rows - 1) /
                       static_cast<std::uint32_t>(rows);
-    auto ahead = reinterpret_cast<std::uintptr_t>(piece.bytes > 0 ? piece.data
-                                                                  : static_cast<const void*>(high));
+    auto ahead = piece.bytes > 0 ? piece.address : reinterpret_cast<std::uintptr_t>(high);
     for (Index i = 0; i < rows; i += kLanes, ahead += step) {
       prefetch(ahead);
       std::array<Twofold<Vec>, kWidth> partners;  // NOLINT(*-member-init)

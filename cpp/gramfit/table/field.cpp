@@ -7,6 +7,15 @@
 namespace gramfit {
 namespace {
 
+/// Reading stops and starts too often for the hardware's prefetcher, so it asks for the memory this
+/// many bytes on: about what one core keeps in flight, and less where each column is a stream.
+constexpr Index kRowsAhead = 8192;
+constexpr Index kColumnAhead = 2048;
+
+std::uintptr_t beyond(const std::byte* address, Index bytes) {
+  return reinterpret_cast<std::uintptr_t>(address) + bytes;
+}
+
 /// Fills the first column of `to` with value(0..count). kLong: the values have low parts.
 template <bool kLong, class Value>
 void write_column(Index count, const Destination& to, Value value) {
@@ -29,33 +38,29 @@ void write_column(Index count, const Destination& to, Value value) {
   }
 }
 
-/// Rows per sweep over the columns of a row-major field: few enough to stay in the first cache.
-Index sweep_rows(Index width) { return width <= 4 ? 256 : 16; }
-
-/// Transposes whole vectors of row-major floats, two columns at a time. Returns the rows done.
-template <class T, bool kInOrder, class Address>
-Index transpose(Address address, Index count, Index width, const Destination to) {
-  constexpr Index kAhead = 4096;
+/// Transposes whole vectors of row-major floats, kCount columns at a time. Returns the rows done.
+template <class T, Index kCount, bool kInOrder, class Address>
+[[gnu::noinline]] Index transpose(Address address, Index count, Index width, const Destination to) {
+  constexpr Index kBytes = kCount * kLanes * sizeof(T);
+  // Wide rows are finished one vector of them at a time. Narrow ones are swept a column at a time.
+  constexpr Index kSweep = kCount == 4 ? kLanes : 256;
   const Index whole = count - count % kLanes;
-  const Index sweep = sweep_rows(width);
-  for (Index start = 0; start < whole; start += sweep) {
-    const Index end = std::min(start + sweep, whole);
-    // The sweep jumps about too much for the hardware's prefetcher, so it fetches in a straight
-    // line.
-    auto ahead = reinterpret_cast<std::uintptr_t>(address(start)) +
-                 std::max<Index>(kAhead, 16 * width * sizeof(T));
-    for (Index pair = 0; pair < width; pair += 2) {
-      const Index j = std::min(pair, width - 2);  // an odd width reads one column twice
-      const std::array scale{broadcast(to.scale[j]), broadcast(to.scale[j + 1])};
-      const std::array offset{broadcast(-to.offset[j]), broadcast(-to.offset[j + 1])};
-      double* out = to.high + j * to.stride;
-      for (Index i = start; i < end; i += kLanes) {
-        if constexpr (kInOrder) prefetch(ahead += 2 * kLanes * sizeof(T));
-        Vec left;
-        Vec right;
-        load_two_columns<T>([&](Index k) { return address(i + k) + j * sizeof(T); }, left, right);
-        store(out + i, multiply_add(left, scale[0], offset[0]));
-        store(out + to.stride + i, multiply_add(right, scale[1], offset[1]));
+  for (Index start = 0; start < whole; start += kSweep) {
+    const Index height = kSweep == kLanes ? kLanes : std::min(kSweep, whole - start);
+    auto ahead = beyond(address(start), std::max<Index>(kRowsAhead, kLanes * width * sizeof(T)));
+    for (Index next = 0; next < width; next += kCount) {
+      const Index j = std::min(next, width - kCount);  // the last block may overlap the one before
+      const auto scale = load<std::array<double, kCount>>(to.scale + j);
+      const auto offset = load<std::array<double, kCount>>(to.offset + j);
+      for (Index done = 0; done < height; done += kLanes, ahead += kBytes) {
+        if constexpr (kInOrder) prefetch(ahead, kBytes);
+        const Index i = start + done;
+        const auto columns =
+            load_columns<T, kCount>([&](Index k) { return address(i + k) + j * sizeof(T); });
+        for (Index c = 0; c < kCount; ++c) {
+          store(to.high + i + (j + c) * to.stride,
+                multiply_add(columns[c], broadcast(scale[c]), -broadcast(offset[c])));
+        }
       }
     }
   }
@@ -68,13 +73,18 @@ void read_strided(Address address, Index count, Index width, Index column_stride
                   const Destination& to) {
   Index start = 0;
   if constexpr (std::is_same_v<T, double> || std::is_same_v<T, float>) {
-    if (width > 1 && column_stride == sizeof(T))
-      start = transpose<T, kInOrder>(address, count, width, to);
+    if (width > 1 && column_stride == sizeof(T)) {
+      start = width < 4 ? transpose<T, 2, kInOrder>(address, count, width, to)
+                        : transpose<T, 4, kInOrder>(address, count, width, to);
+    }
   }
-  const Index sweep = 4 * sweep_rows(width);
+  const Index sweep = width <= 4 ? 1024 : 64;  // rows that stay in the first cache
   for (; start < count; start += sweep) {
+    const Index height = std::min(sweep, count - start);
+    const Index bytes = height * Index{sizeof(T)};
     for (Index j = 0; j < width; ++j) {
-      write_column<kIsLong<T>>(std::min(sweep, count - start), to.at(start, j), [=](Index i) {
+      if constexpr (kInOrder) prefetch(beyond(address(start), kRowsAhead + j * bytes), bytes);
+      write_column<kIsLong<T>>(height, to.at(start, j), [=](Index i) {
         return exactly<T>(address(start + i) + j * column_stride);
       });
     }
@@ -103,6 +113,7 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
   }
   for (Index j = 0; j < width; ++j) {
     const std::byte* column = base + j * chunk.column_stride;
+    prefetch(beyond(column, kColumnAhead), rows.count * Index{sizeof(T)});
     write_column<kIsLong<T>>(rows.count, to.at(0, j),
                              [=](Index i) { return exactly<T>(column + i * sizeof(T)); });
   }
@@ -196,9 +207,11 @@ void Field::locate(Rows rows, std::vector<Span>& spans) const {
   const Index bytes = rows_within(chunk, rows) * chunk.row_stride;
   const Index stored = dummies ? 1 : width;
   if (chunk.row_stride == item_size) {
-    for (Index j = 0; j < stored; ++j) spans.push_back({base + j * chunk.column_stride, bytes});
+    for (Index j = 0; j < stored; ++j) {
+      spans.push_back({beyond(base, j * chunk.column_stride + kColumnAhead), bytes});
+    }
   } else if (chunk.row_stride > 0 && chunk.row_stride <= 2 * stored * item_size) {
-    spans.push_back({base, bytes});
+    spans.push_back({beyond(base, kRowsAhead), bytes});
   }
 }
 

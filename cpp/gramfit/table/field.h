@@ -49,7 +49,7 @@ struct Destination {
 
 /// Memory that is about to be read.
 struct Span {
-  const std::byte* data = nullptr;
+  std::uintptr_t address = 0;
   Index bytes = 0;
 };
 
@@ -84,7 +84,7 @@ struct Field {
 
   void read(Rows rows, const Destination& to) const;
 
-  /// Appends the memory that holds these rows, where that is worth prefetching.
+  /// Appends the memory that reading these rows will ask for, where that is worth prefetching.
   void locate(Rows rows, std::vector<Span>& spans) const;
 
   /// Takes in the next field if that only continues this one's rows in memory, as the columns of a

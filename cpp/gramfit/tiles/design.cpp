@@ -137,6 +137,7 @@ void Design::fill(Rows rows, Tile<Scalar>& tile) const {
 
 void Design::locate(Rows rows, std::vector<Span>& spans) const {
   spans.clear();
+  if (basis_.variables() < 4) return;  // reading such rows looks a whole tile ahead by itself
   for (const Field& field : table_.features) field.locate(rows, spans);
   for (const Field& field : table_.targets) field.locate(rows, spans);
   if (table_.weights) table_.weights->locate(rows, spans);

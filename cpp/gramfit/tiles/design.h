@@ -23,7 +23,7 @@ class Design {
   template <class Scalar>
   void read(Rows rows, Tile<Scalar>& tile) const;
 
-  /// Lists the memory that these rows lie in.
+  /// Lists the memory to prefetch before these rows are read.
   void locate(Rows rows, std::vector<Span>& spans) const;
 
  private:
