@@ -78,6 +78,14 @@ def test_powers(degree, width, interactions):
     assert_matches(X, y, degree=degree, interactions=interactions, weights=w, l2=3)
 
 
+@pytest.mark.parametrize("targets", [1, 2, 3, 4])
+@pytest.mark.parametrize("degree", [2, 5])
+def test_predictions_and_errors_with_powers(degree, targets):
+    X, Y, _ = sample(773, 5, (targets,))
+    fit = assert_matches(X, Y, degree=degree)
+    assert_allclose(fit.mse(X, Y), fit.rss.mean() / len(X), rtol=1e-11)
+
+
 def unaligned(array):
     raw = np.empty(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
     raw[...] = array

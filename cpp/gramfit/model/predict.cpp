@@ -1,36 +1,51 @@
 #include "gramfit/model/predict.h"
 
+#include "gramfit/tiles/horner.h"
+#include "gramfit/tiles/mixer.h"
 #include "gramfit/tiles/survey.h"
 
 namespace gramfit {
 namespace {
 
-template <class Scalar>
-Projection::Reader make_reader(const Design& design, const Mixer<Scalar>& mixer, Index capacity) {
-  return
-      [&, in = Tile<Scalar>(capacity, design.columns()),
-       out = Tile<double>(capacity, mixer.outputs())](Rows rows) mutable -> Eigen::Ref<MatrixXd> {
-        design.fill(rows, in);
-        mixer.apply(in, out);
-        return out.high.topRows(out.padded);
-      };
+/// `prepare` is Design::fill or Design::read, whichever leaves the tile as `product` needs it.
+template <class Scalar, class Product>
+auto reader_maker(void (Design::*prepare)(Rows, Tile<Scalar>&) const, Product product) {
+  return [prepare, product = std::move(product)](const Design& design, Index capacity) {
+    return [&, in = Tile<Scalar>(capacity, design.columns()),
+            out = Tile<double>(capacity, product.outputs())](
+               Rows rows) mutable -> Eigen::Ref<MatrixXd> {
+      (design.*prepare)(rows, in);
+      product.apply(in, out);
+      return out.high.topRows(out.padded);
+    };
+  };
 }
 
 }  // namespace
 
 Projection::Projection(const Table& table, const Basis& basis, const Matrix<Dd>& matrix,
                        bool precise, bool skip_zeros)
-    : design_(table, basis), outputs_(matrix.cols()) {
-  if (precise) {
-    precise_.emplace(matrix, skip_zeros);
-  } else {
-    plain_.emplace(matrix, skip_zeros);
-  }
-}
+    : design_(table, basis), touched_(design_.columns()), outputs_(matrix.cols()) {
+  const auto choose = [&]<class Scalar>(Scalar) {
+    // Powers are worth forming if they are to be weighed, or if many outputs share them.
+    if (basis.terms->linear() || basis.terms->interactions() || table.weighted() || outputs_ >= 4) {
+      make_reader_ = reader_maker(&Design::fill<Scalar>, Mixer<Scalar>(matrix, skip_zeros));
+    } else {
+      make_reader_ = reader_maker(&Design::read<Scalar>, Horner<Scalar>(basis, matrix));
+      touched_ = 1 + table.variables();
+    }
+  };
+  precise ? choose(Dd{}) : choose(double{});
+  if (outputs_ >= 8) return;
 
-Projection::Reader Projection::reader(Index capacity) const {
-  return precise_ ? make_reader(design_, *precise_, capacity)
-                  : make_reader(design_, plain_.value(), capacity);
+  // With few outputs the pass waits on memory. Transposing is quickest into the first cache, while
+  // separate columns want long runs, and may fill the second.
+  const bool transposes = std::ranges::any_of(table.features, [](const Field& field) {
+    return field.width > 1 && !field.chunks.empty() &&
+           field.chunks[0].row_stride != field.item_size;
+  });
+  const auto fitting = static_cast<std::size_t>((transposes ? 2560 : 65536) / touched_);
+  tile_rows_ = std::clamp(static_cast<Index>(std::bit_floor(fitting)), kRowGroup, kTileRows);
 }
 
 bool predict(const Solution& solution, const Table& table, Eigen::Ref<MatrixXd> out,

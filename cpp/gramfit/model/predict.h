@@ -3,7 +3,6 @@
 
 #include "gramfit/solve/solution.h"
 #include "gramfit/tiles/design.h"
-#include "gramfit/tiles/mixer.h"
 
 namespace gramfit {
 
@@ -16,24 +15,21 @@ class Projection {
 
   /// One thread's scratch space. Each call returns a padded view, valid until the next.
   using Reader = std::function<Eigen::Ref<MatrixXd>(Rows)>;
-  [[nodiscard]] Reader reader(Index capacity) const;
+  [[nodiscard]] Reader reader(Index capacity) const { return make_reader_(design_, capacity); }
 
   /// Runs block(tasks, each_tile) as one task per block of rows. There, each_tile(visit) calls
   /// visit(first row, tile without its padding) for the block's tiles.
   template <class Block>
   void sweep(Index rows, const Workers& workers, Block block) const {
     constexpr Index kBlockRows = 16 * kTileRows;
-    // With few outputs the pass waits on memory, and a tile should stay in the first cache.
-    const Index fitting = std::bit_floor(static_cast<std::size_t>(2560 / design_.columns()));
-    const Index tile_rows = outputs_ < 8 ? std::clamp(fitting, kRowGroup, kTileRows) : kTileRows;
-    const auto cycles = static_cast<double>(rows * design_.columns() * (8 + outputs_)) / 8;
+    const auto cycles = static_cast<double>(rows * touched_ * (8 + outputs_)) / 8;
     share(workers.for_cycles(cycles), ceil_divide(rows, kBlockRows), [&](Tasks& tasks) {
-      const Reader read = reader(std::min(rows, tile_rows));
+      const Reader read = reader(std::min(rows, tile_rows_));
       while (tasks.next()) {
         const Rows part = Rows{.count = rows}.slice(tasks.index() * kBlockRows, kBlockRows);
         block(tasks, [&](auto visit) {
-          for (Index start = 0; start < part.count; start += tile_rows) {
-            const Rows tile = part.slice(start, tile_rows);
+          for (Index start = 0; start < part.count; start += tile_rows_) {
+            const Rows tile = part.slice(start, tile_rows_);
             visit(tile.first, read(tile).topRows(tile.count));
           }
         });
@@ -43,9 +39,10 @@ class Projection {
 
  private:
   Design design_;
-  std::optional<Mixer<double>> plain_;
-  std::optional<Mixer<Dd>> precise_;
+  std::function<Reader(const Design&, Index capacity)> make_reader_;
+  Index touched_;  // columns of a tile
   Index outputs_;
+  Index tile_rows_ = kTileRows;
 };
 
 /// Writes the predictions for a table without targets. Returns whether all of them are finite.

@@ -1,5 +1,7 @@
 #include "gramfit/table/source.h"
 
+#include "gramfit/base/polynomial.h"
+
 namespace gramfit {
 
 Sample::Sample(const Source& source, Index rows)
@@ -35,19 +37,8 @@ void Sample::draw(Random& random) {
     std::array<Vec, kChains> sum{};
     for (Index c = 0; c < kChains; ++c)
       sum[c] = multiply_add(load(y + c * kLanes), noise, intercept);
-    for (Index j = 0; j < features; ++j) {
-      const double* x = &values_(i, j);
-      std::array<Vec, kChains> horner{};
-      for (Index k = source_.coef.rows() - 1; k >= 0; --k) {
-        const Vec coef = broadcast(source_.coef(k, j));
-        for (Index c = 0; c < kChains; ++c) {
-          horner[c] = multiply_add(horner[c], load(x + c * kLanes), coef);
-        }
-      }
-      for (Index c = 0; c < kChains; ++c) {
-        sum[c] = multiply_add(horner[c], load(x + c * kLanes), sum[c]);
-      }
-    }
+    const auto x = [&](Index j, Index c) { return load(&values_(i + c * kLanes, j)); };
+    add_polynomials(source_.coef, x, sum);
     for (Index c = 0; c < kChains; ++c) store(y + c * kLanes, sum[c]);
   }
 }
