@@ -49,6 +49,15 @@ def assert_same(mine, theirs, features, attributes=()):
     assert_allclose(mine.predict(features), theirs.predict(features), rtol=RTOL, strict=True)
 
 
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet"])
+def test_the_gap_is_closed_and_each_coefficient_took_a_step(name, positive):
+    Y = np.c_[y, y[::-1] * 1e6]
+    estimator = getattr(ours, name)(alpha=0.05, positive=positive).fit(X, Y, WEIGHTS)
+    assert (estimator.n_iter_ > np.count_nonzero(estimator.coef_, axis=1)).all()
+    assert (estimator.dual_gap_ <= np.finfo(float).eps * Y.var(axis=0)).all()
+
+
 # The checks fit degenerate data on purpose.
 @pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
 @pytest.mark.parametrize("name", ALL)

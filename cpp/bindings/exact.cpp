@@ -68,6 +68,8 @@ void bind_solution(py::module_& module) {
       .def_readonly("rank", &Solution::rank)
       .def_readonly("undetermined", &Solution::undetermined)
       .def_readonly("digits", &Solution::digits)
+      .def_readonly("steps", &Solution::steps)
+      .def_readonly("duality_gaps", &Solution::duality_gaps)
       .def_readonly("gram", &Solution::gram)
       .def_readonly("feature_root", &Solution::feature_root)
       .def("total_norms", &Solution::totals)

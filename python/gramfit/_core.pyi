@@ -44,6 +44,8 @@ class Solution:
     rank: int
     undetermined: list[int]
     digits: float
+    steps: list[int]
+    duality_gaps: list[float]
     gram: Gram | None
     feature_root: _Floats
     def user_params(self, first: int, flat: bool, /) -> _Floats: ...

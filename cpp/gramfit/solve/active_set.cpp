@@ -122,8 +122,7 @@ double ActiveSet::undecided_error(const State& state, Index target, const Vector
   bool lost = false;
   for (Index j = 1; j < terms && sums_(target, target).high > 0; ++j) {
     const double doubt = 8 * spread * noise_[j];
-    const double pull = objective_.positive ? -gradient(j, 0).high : std::abs(gradient(j, 0).high);
-    if (state.signs[j].high != 0 || pull + doubt <= penalties[j]) continue;
+    if (state.signs[j].high != 0 || pull(gradient(j, 0)).high + doubt <= penalties[j]) continue;
     const double pivot = project(state, j).pivot.high;
     lost = lost || pivot == 0;
     if (pivot > 0) worst = std::max(worst, doubt / std::sqrt(pivot * sums_(target, target).high));
@@ -161,7 +160,7 @@ double ActiveSet::optimise(State& state, Index target, const VectorXd& penalties
   const VectorXd norms = column_norms(sums_);
   const Index terms = gram_->terms();
   std::vector<bool> barred(terms);
-  for (Index step = 0;; ++step) {
+  for (state.steps = 1;; ++state.steps) {
     workers.poll();
     descend(state, target, penalties);
     const Matrix<Dd> gradient = times(sums_, state.coef);
@@ -171,15 +170,32 @@ double ActiveSet::optimise(State& state, Index target, const VectorXd& penalties
     double violation = 0;
     for (Index j = 1; j < terms; ++j) {
       if (state.signs[j].high != 0 || !(norms[j] > 4 * noise_[j])) continue;
-      const Dd pull =
-          objective_.positive || gradient(j, 0).high < 0 ? -gradient(j, 0) : gradient(j, 0);
-      const double excess = ((pull - penalties[j]).high - 8 * spread * noise_[j]) / norms[j];
+      const double excess =
+          ((pull(gradient(j, 0)) - penalties[j]).high - 8 * spread * noise_[j]) / norms[j];
       violation = std::max(violation, excess);
       if (excess > steepest && !barred[j]) steepest = excess, entering = j;
     }
-    if (entering < 0 || step > 100 * terms) return violation > 0 ? violation / norms[target] : 0;
+    if (entering < 0 || state.steps > 100 * terms)
+      return violation > 0 ? violation / norms[target] : 0;
     barred[entering] = !admit(state, entering, gradient(entering, 0).high < 0 ? 1 : -1);
   }
+}
+
+/// The residual, shrunk by s until no pull exceeds its penalty by more than the noise, is a point
+/// of the dual problem. Its gap is ½(1 − s)²·‖r‖² + Σ (penalty·|c| + s·c·gradient).
+double ActiveSet::duality_gap(const State& state, const VectorXd& penalties) const {
+  const Matrix<Dd> gradient = times(sums_, state.coef);
+  const double spread = state.coef.cast<double>().cwiseProduct(noise_).norm();
+  double s = 1;
+  for (Index j = 1; j < gram_->terms(); ++j) {
+    const double sure = pull(gradient(j, 0)).high - 8 * spread * noise_[j];
+    if (state.signs[j].high == 0 && sure > penalties[j]) s = std::min(s, penalties[j] / sure);
+  }
+  Dd gap = dot(gradient.data(), state.coef.data(), state.coef.size()) * (square(1 - s) / 2);
+  for (const Index j : state.active) {
+    gap += state.coef[j] * (state.signs[j] * penalties[j] + gradient(j, 0) * s);
+  }
+  return std::abs(gap.high);
 }
 
 /// The relative error that the noise of the sums leaves in the last active coefficient and in those
@@ -197,6 +213,7 @@ Solution ActiveSet::solve(double l1, const Workers& workers) {
   const std::vector<int> exponents = basis.column_exponents();
   Matrix<Dd> raw(basis.columns(), basis.targets());
   double error = gram_->inherited_error;
+  std::vector<double> gaps;
   for (Index k = 0; k < basis.targets(); ++k) {
     const Index target = gram_->terms() + k;
     const VectorXd penalties = VectorXd::NullaryExpr(gram_->terms(), [&](Index t) {
@@ -207,12 +224,16 @@ Solution ActiveSet::solve(double l1, const Workers& workers) {
     error = std::max(error, condition_error(states_[k]));
     error = std::max(error, undecided_error(states_[k], target, penalties, workers));
     raw.col(k) = states_[k].coef;
+    gaps.push_back(scaled(duality_gap(states_[k], penalties),
+                          -2 * (exponents[target] + basis.weight_exponent)));
   }
   const Coordinates summed(basis, gram_->mixing, {}, {});
   const Matrix<Dd> fits = times(from_raw_, raw);
   if (objective_.intercept) raw.row(0) = times(summed.to_raw, fits).row(0);
   Solution solution = make_solution(gram_, summed, fits, raw);
   solution.digits = digits_of(error);
+  solution.duality_gaps = std::move(gaps);
+  for (const State& state : states_) solution.steps.push_back(state.steps);
   return solution;
 }
 

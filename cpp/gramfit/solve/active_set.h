@@ -27,6 +27,7 @@ class ActiveSet {
     Vector<Dd> signs;
     Vector<Dd> coef;  ///< of all columns, −1 at the target
     Matrix<Dd> factor;
+    Index steps = 0;  ///< of the last solve
   };
 
   /// A column against the active ones: its entries in R, its coefficients on them, and the squared
@@ -37,6 +38,11 @@ class ActiveSet {
     Dd pivot;
   };
 
+  /// How hard a gradient pulls its coefficient away from zero, in a direction that is allowed.
+  [[nodiscard]] Dd pull(Dd gradient) const {
+    return objective_.positive || gradient.high < 0 ? -gradient : gradient;
+  }
+
   [[nodiscard]] Remainder project(const State& state, Index column) const;
   [[nodiscard]] double undecided_error(const State& state, Index target, const VectorXd& penalties,
                                        const Workers& workers) const;
@@ -44,6 +50,7 @@ class ActiveSet {
                   const Workers& workers) const;
   void descend(State& state, Index target, const VectorXd& penalties) const;
   bool admit(State& state, Index column, double sign) const;
+  [[nodiscard]] double duality_gap(const State& state, const VectorXd& penalties) const;
   [[nodiscard]] double condition_error(const State& state) const;
 
   std::shared_ptr<const Gram> gram_;

@@ -27,6 +27,11 @@ struct Solution {
   std::vector<Index> undetermined;  ///< terms that take part in a dependence
   double digits = kNaN;
 
+  /// Per target, from the active-set method alone: its steps, and a bound on how far the objective
+  /// is above its least value.
+  std::vector<Index> steps;
+  std::vector<double> duality_gaps;
+
   std::shared_ptr<const Gram> gram;  ///< if the solver had one
   MatrixXd feature_root;  ///< for a wide problem, a matrix with the features' singular values
 

@@ -28,7 +28,8 @@ class ElasticNet(Adapter):
     coef_, sparse_coef_, intercept_, n_features_in_, feature_names_in_
         As in scikit-learn.
     n_iter_, dual_gap_
-        Always 1 and 0, for code that reads them. ``fit_.digits`` says how accurate the answer is.
+        The active-set method's steps and final duality gap. Without an L1 penalty or `positive`
+        the system is solved directly, which counts as one step and no gap.
     fit_ : gramfit.Fit
 
     Examples
@@ -86,7 +87,8 @@ class ElasticNet(Adapter):
         """
         alpha, ratio = number("alpha", self.alpha), number("l1_ratio", self.l1_ratio, most=1)
         X, y, weights = self._training_data(X, y, sample_weight)
-        penalty = alpha * total_weight(y, weights)
+        total = total_weight(y, weights)
+        penalty = alpha * total
         self.fit_ = least_squares(
             X,
             y,
@@ -96,9 +98,10 @@ class ElasticNet(Adapter):
             positive=self.positive,
             **self._model_options(),
         )
-        targets = y.size // len(y)
-        self.n_iter_ = 1 if targets == 1 else [1] * targets
-        self.dual_gap_ = 0.0 if targets == 1 else np.zeros(targets)
+        solution, targets = self.fit_._solution, y.size // len(y)
+        steps = solution.steps or [1] * targets
+        gaps = np.divide(solution.duality_gaps or [0] * targets, total)
+        self.n_iter_, self.dual_gap_ = (steps[0], gaps[0]) if targets == 1 else (steps, gaps)
         return self
 
 
