@@ -201,6 +201,14 @@ def test_keys_in_any_unit_of_time_reach_any_frame(backend, dtype):
     assert_array_equal(out["key"].to_numpy(), keys[::2])
 
 
+@pytest.mark.parametrize("column", [np.asarray, pd.Series, pl.Series, pa.array])
+def test_durations_come_back_as_durations(column):
+    times = np.array([1, 2, 3, 9], "m8[ms]")
+    fits = gf.fit_rolling(X4, X4, np.timedelta64(2, "ms"), times=column(times))
+    assert_array_equal(fits.keys, times, strict=True)
+    assert fits.n_rows.tolist() == [1, 2, 2, 1]
+
+
 def test_predict_matches_dates_between_arrays_and_frames():
     days = np.array(["2024-01-01", "2024-01-01", "2024-01-02", "2024-01-02"], "M8[ns]")
     for fitted, asked in [(days, pd.Series(days)), (pl.Series(days), days)]:
@@ -228,6 +236,7 @@ def test_every_label_missing():
         (lambda: gf.fit_groups(X4, X4, [0, 0, 1, 1]).predict([1], [2]), "holds 2"),
         (lambda: gf.fit_groups(X4, X4, [0, 0, 1, 1], l2=1).stderr, "penalised"),
         (lambda: gf.fit_groups(np.eye(1001), np.ones(1001), np.zeros(1001)), "limit"),
+        (lambda: gf.fit_groups(pl.DataFrame({"a": X4, "b": X4}), X4, ["a", "b"]), "one column"),
         (lambda: gf.fit_rolling(X4, X4, 0), "window"),
         (lambda: gf.fit_rolling(X4, X4, 2.5), "window"),
         (lambda: gf.fit_rolling(X4, X4, 2, min_rows=3), "min_rows is 3"),

@@ -185,6 +185,11 @@ def test_coefficients_over_time_follow_the_dates():
     assert not plot.coefficients_over_time(fits, errors=0).collections
 
 
+def test_durations_are_placed_in_seconds():
+    fits = gf.fit_rolling([1, 2, 4], [1, 3, 2], None, times=np.array([1, 2, 9], "m8[m]"))
+    assert plot.coefficients_over_time(fits).lines[0].get_xdata().tolist() == [60, 120, 540]
+
+
 def test_coefficients_over_time_of_one_penalised_target():
     fits = gf.fit_rolling(X, np.column_stack([-Y, Y]), 10, l2=1)
     ax = plot.coefficients_over_time(fits, target="y1")

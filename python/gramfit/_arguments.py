@@ -176,7 +176,10 @@ class Arguments:
                 raise ValueError(f"{name} must have one label per row, but it has {len(columns)}")
             labels = _frames.series_labels(columns[0], name)
         else:
-            labels = read_labels(self._values[name], name)
+            value = self._values[name]
+            if is_name(value) and len(value) != rows and set(value) <= set(self._features):
+                raise ValueError(f"{name} takes one column, not {value}; combine them into one")
+            labels = read_labels(value, name)
         _check_rows(name, len(labels.codes), rows)
         return labels
 

@@ -19,6 +19,7 @@ class Chunked(NamedTuple):
     chunks: list[Array]
     dummies: int | None = None  # the values are level codes, which stand for this many columns
     tick: tuple[float, float] | None = None  # int64 times, of tick[0] / tick[1] seconds each
+    durations: bool = False  # those times are not dates
 
 
 class Compressed(NamedTuple):
@@ -69,7 +70,7 @@ def from_chunks(chunks: list[Array]) -> Field:
         return from_chunks([chunk.astype(f"{dtype.kind}8[s]") for chunk in chunks])
     ticks = np.dtype(np.int64).newbyteorder(dtype.byteorder)
     tick = (count * _SECONDS.get(unit, 1), _PER_SECOND.get(unit, 1))
-    return Chunked([chunk.view(ticks) for chunk in chunks], tick=tick)
+    return Chunked([chunk.view(ticks) for chunk in chunks], tick=tick, durations=dtype.kind == "m")
 
 
 def with_gaps(values: Array, gaps: Any) -> Field:

@@ -113,7 +113,7 @@ def fit_rolling(
     if data.times is not None:
         instants, tick = read_times(data, data.times)
         narrow_to_span(starts, instants, tick, window, order)
-        keys = as_keys(instants, tick)
+        keys = as_keys(instants, tick, data.times)
     elif window is not None:
         length = row_count(window, least)
         unfilled = None if least else ends - starts < length

@@ -39,12 +39,13 @@ def read_times(data: Data, field: Field) -> tuple[Array, Fraction | None]:
     return ticks, tick and Fraction(tick[0]) / Fraction(tick[1])
 
 
-def as_keys(times: Array, tick: Fraction | None) -> Array:
-    """Dates as datetime64 again; other times as they are."""
+def as_keys(times: Array, tick: Fraction | None, field: Field) -> Array:
+    """Dates and durations as numpy's again; other times as they are."""
     if tick is None:
         return times
+    kind = "m" if isinstance(field, Chunked) and field.durations else "M"
     if tick == 86400:
-        return times.view("M8[D]")
+        return times.view(f"{kind}8[D]")
     units = {
         1: "s",
         10**3: "ms",
@@ -55,7 +56,7 @@ def as_keys(times: Array, tick: Fraction | None) -> Array:
         10**18: "as",
     }
     per_second = next(count for count in units if count % tick.denominator == 0)
-    return (times * int(tick * per_second)).view(f"M8[{units[per_second]}]")
+    return (times * int(tick * per_second)).view(f"{kind}8[{units[per_second]}]")
 
 
 def narrow_to_span(

@@ -117,7 +117,10 @@ def coefficients_over_time(
 
 
 def _place_keys(ax: Axes, keys: Any) -> Any:
-    """Numbers and dates are their own positions; other keys are evenly spaced, and written out."""
+    """Numbers, dates and seconds are positions; other keys are evenly spaced, and written out."""
+    if keys.dtype.kind == "m":
+        ax.xaxis.set_major_formatter("{x:g} s")
+        return keys / np.timedelta64(1, "s")
     if keys.dtype.kind in "fiuM":
         return keys
     positions = np.arange(len(keys))
