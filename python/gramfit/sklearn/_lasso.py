@@ -101,7 +101,8 @@ class ElasticNet(Adapter):
         solution, targets = self.fit_._solution, y.size // len(y)
         steps = solution.steps or [1] * targets
         gaps = np.divide(solution.duality_gaps or [0] * targets, total)
-        self.n_iter_, self.dual_gap_ = (steps[0], gaps[0]) if targets == 1 else (steps, gaps)
+        self.n_iter_ = steps[0] if targets == 1 else steps
+        self.dual_gap_ = gaps[0] if targets == 1 else gaps
         return self
 
 
