@@ -30,6 +30,29 @@ def test_duplicate_column():
     assert fit.rank == 1
 
 
+@pytest.mark.filterwarnings("ignore::gramfit.RankWarning", "ignore::gramfit.AccuracyWarning")
+@pytest.mark.parametrize("l2", [0, 1e-3, 1e3])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("seed", range(10))
+def test_powers_of_one_variable_in_two_units(seed, intercept, l2):
+    rng = np.random.default_rng(seed)
+    z = rng.integers(-1000, 1000, 60)
+    X = np.outer(z + 4.0 ** rng.integers(12), 2.0 ** rng.integers(-5, 15, 2))
+    y = z + 100 * rng.normal(size=60)
+    options = {"degree": 3, "intercept": intercept, "l2": l2}
+    exact = Problem(X, y, **options)
+    assert digits(gf.least_squares(X, y, **options).params, exact.params, exact.stderr) >= 11
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ridge_feels_a_dependence_that_rounding_breaks(seed):
+    rng = np.random.default_rng(seed)
+    x = 1e4 * rng.normal(size=200)
+    X, y = np.c_[x, 1.8 * x + 32e4], x / 1e4 + rng.normal(size=200)
+    exact = Problem(X, y, degree=2, l2=1)
+    assert digits(gf.least_squares(X, y, degree=2, l2=1).params, exact.params, exact.stderr) >= 11
+
+
 def test_constant_feature():
     fit, names = fit_and_names([0.1, 0.1, 0.1], [1, 2, 4])
     assert_allclose(fit.params, [7 / 3, 0], rtol=PROMISE)

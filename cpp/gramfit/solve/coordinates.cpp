@@ -67,6 +67,10 @@ Matrix<Dd> Coordinates::in_gram(const Matrix<Dd>& fits) const {
   return to_gram ? times(*to_gram, fits) : fits;
 }
 
+Matrix<Dd> Coordinates::from_gram(const Matrix<Dd>& fits) const {
+  return from_gram_ ? times(*from_gram_, fits) : fits;
+}
+
 Matrix<Dd> Coordinates::in_basis(const Matrix<Dd>& fits) const {
   return mixing ? times(*mixing, in_gram(fits)) : in_gram(fits);
 }

@@ -29,6 +29,7 @@ class Coordinates {
   [[nodiscard]] Matrix<Dd> with_targets(const Matrix<Dd>& x) const;
 
   [[nodiscard]] Matrix<Dd> in_gram(const Matrix<Dd>& fits) const;
+  [[nodiscard]] Matrix<Dd> from_gram(const Matrix<Dd>& fits) const;
   [[nodiscard]] Matrix<Dd> in_basis(const Matrix<Dd>& fits) const;
   [[nodiscard]] Sparse to_basis() const;
 

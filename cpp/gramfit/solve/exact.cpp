@@ -49,20 +49,43 @@ Answer refined_solution(const System& system, const Matrix<Scalar>& w) {
           .last_step = std::move(last_step)};
 }
 
+/// Ridge has no part along an exact dependence, but only the penalty holds it there against the
+/// noise of the sums. That fails where a raw column dwarfs the penalty.
+bool may_drift(const Gram& gram, const Objective& objective) {
+  if (!gram.precise || objective.penalize_intercept) return false;
+  const VectorXd norms = magnitudes(gram.from_unshifted(), column_norms(gram.sums));
+  const std::vector<int> exponents = gram.basis.column_exponents();
+  for (Index t = 1; t < gram.terms(); ++t) {
+    const double root = scaled(std::sqrt(objective.l2), exponents[t] + gram.basis.weight_exponent);
+    if (norms[t] > 1e8 * root) return true;
+  }
+  return false;
+}
+
+/// `factor` is the careful one, or null after the quick one.
 Solution finish(const std::shared_ptr<const Gram>& gram, const System& system, Answer answer,
-                const Factor* singular) {
+                const Factor* factor, const Workers& workers) {
   const Coordinates& coordinates = system.coordinates;
+  const Objective& objective = coordinates.objective;
   Solution solution = make_solution(gram, coordinates, answer.fits, answer.raw);
   answer.residual_norms = solution.residual_norms;
   const double error = estimated_error(system, answer);
-  if (singular != nullptr) {
-    std::vector<Index> undetermined = shorten(coordinates, *singular, answer.fits, answer.raw);
-    solution = make_solution(gram, coordinates, answer.fits, answer.raw);
-    solution.undetermined = std::move(undetermined);
+  const auto move_to_shortest = [&](const Coordinates& in, const Factor& singular,
+                                    Matrix<Dd> fits) {
+    std::vector<Index> involved = shorten(in, singular, fits, answer.raw);
+    if (!involved.empty()) solution = make_solution(gram, in, fits, answer.raw);
+    return involved;
+  };
+  if (objective.l2 == 0) {
+    if (factor != nullptr)
+      solution.undetermined = move_to_shortest(coordinates, *factor, answer.fits);
+    solution.rank = answer.rank - (objective.intercept ? 1 : 0);
+  } else if ((factor != nullptr || gram->mixing) && may_drift(*gram, objective)) {
+    System plain(*gram, {.intercept = objective.intercept});
+    const Matrix<Dd> fits = plain.coordinates.from_gram(coordinates.in_gram(answer.fits));
+    move_to_shortest(plain.coordinates, exact_dependences(plain, fits, workers), fits);
   }
   solution.digits = digits_of(error);
-  if (coordinates.objective.l2 == 0)
-    solution.rank = answer.rank - (coordinates.objective.intercept ? 1 : 0);
   return solution;
 }
 
@@ -72,7 +95,7 @@ std::optional<Solution> try_solve(const std::shared_ptr<const Gram>& gram,
                                   const Objective& objective, const Workers& workers) {
   System system(*gram, objective);
   if (const auto w = quick_factor(system, workers))
-    return finish(gram, system, refined_solution(system, *w), nullptr);
+    return finish(gram, system, refined_solution(system, *w), nullptr, workers);
   if (!gram->precise) return std::nullopt;
   const Factor factor = careful_factor(system, workers);
   if (objective.l2 > 0 && factor.null.cols() > 0) {
@@ -83,8 +106,7 @@ std::optional<Solution> try_solve(const std::shared_ptr<const Gram>& gram,
     if (!(penalty <= 1e-8 * gram->target_norms(true).minCoeff())) limit.digits = 0;
     return limit;
   }
-  return finish(gram, system, refined_solution(system, factor.w),
-                factor.null.cols() > 0 ? &factor : nullptr);
+  return finish(gram, system, refined_solution(system, factor.w), &factor, workers);
 }
 
 }  // namespace

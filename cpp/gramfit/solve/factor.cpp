@@ -78,6 +78,24 @@ Factor careful_factor(System& system, const Workers& workers) {
   return result;
 }
 
+Factor exact_dependences(System& system, const Matrix<Dd>& fits, const Workers& workers) {
+  system.rounding.setZero();
+  Factor result = careful_factor(system, workers);
+  const Index unknowns = system.unknowns();
+  const Matrix<Dd> pulls = inner(result.null, times(system.sums(), fits).topRows(unknowns));
+  const ArrayXd fit_noise = (system.noise.asDiagonal() * fits.cast<double>()).colwise().norm();
+  std::vector<Index> exact;
+  for (Index c = 0; c < result.null.cols(); ++c) {
+    const double noise =
+        result.null.col(c).cast<double>().cwiseProduct(system.noise.head(unknowns)).norm();
+    if ((pulls.row(c).transpose().cast<double>().array().abs() <= 8 * noise * fit_noise).all())
+      exact.push_back(c);
+  }
+  result.null = result.null(Eigen::all, exact).eval();
+  result.slack = result.slack(exact).eval();
+  return result;
+}
+
 Factor factor(System& system, const Workers& workers) {
   const auto w = quick_factor(system, workers);
   if (!w) return careful_factor(system, workers);

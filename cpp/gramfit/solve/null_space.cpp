@@ -1,6 +1,55 @@
 #include "gramfit/solve/null_space.h"
 
 namespace gramfit {
+namespace {
+
+/// Null vectors in the unshifted terms, and the same vectors in working coordinates.
+struct NullVectors {
+  Matrix<Dd> raw;
+  Matrix<Dd> working;
+  std::vector<bool> involved;  ///< per term
+};
+
+/// An entry within its own error is made zero. Left in, on a column of small units, it would
+/// dominate the norm and pull the answer far along the null space. Unshifting adds to the
+/// dependence of two powers large multiples of those of the lower powers, which would hide such
+/// entries, so each vector is first cleared of the earlier ones by Gaussian elimination.
+NullVectors clean_null_vectors(const Coordinates& coordinates, const Factor& factor) {
+  const Index terms = coordinates.basis.terms->size();
+  Matrix<Dd> raw = times(coordinates.to_raw, factor.null).topRows(terms);
+  Matrix<Dd> working = factor.null;
+  const VectorXd unit_errors = row_norms(coordinates.to_raw, factor.w);
+  const Sparse at_shift = coordinates.basis.from_unshifted();
+  std::vector<Index> pivots(raw.cols());
+  std::vector<bool> involved(terms);
+  for (Index c = 0; c < raw.cols(); ++c) {
+    for (Index e = 0; e < c; ++e) {
+      if (pivots[e] == 0 || raw(pivots[e], c).high == 0) continue;
+      const Dd multiple = raw(pivots[e], c) / raw(pivots[e], e);
+      raw.col(c) -= multiple * raw.col(e);
+      raw(pivots[e], c) = 0.0;
+      working.col(c) -= multiple * working.col(e);
+    }
+    const auto doubt = [&](Index t) {
+      return factor.slack[c] * unit_errors[t] / std::abs(raw(t, c).high);
+    };
+    double least_doubt = 1;
+    for (Index t = 1; t < terms; ++t) {
+      if (doubt(t) < 1) {
+        if (doubt(t) <= least_doubt) least_doubt = doubt(t), pivots[c] = t;
+        involved[t] = true;
+        continue;
+      }
+      // The intercept takes over the entry's value at the shift.
+      if (coordinates.objective.intercept) raw(0, c) += raw(t, c) * at_shift.coeff(0, t);
+      raw(t, c) = 0.0;
+    }
+    if (doubt(0) < 1) involved[0] = true;
+  }
+  return {std::move(raw), std::move(working), std::move(involved)};
+}
+
+}  // namespace
 
 void project_out(Matrix<Dd> directions, Index first, Index count, Matrix<Dd>& x) {
   // Modified Gram and Schmidt. The directions can be of any scale, so they may be all but parallel,
@@ -28,15 +77,9 @@ std::vector<Index> shorten(const Coordinates& coordinates, const Factor& factor,
   const Index terms = coordinates.basis.terms->size();
   const Index unknowns = coordinates.unknowns;
 
-  // An entry within its own error is zero. Left in, on a column of small units, it would dominate
-  // the norm and pull the answer far along the null space.
-  Matrix<Dd> null = times(coordinates.to_raw, factor.null).topRows(terms);
-  const VectorXd errors = row_norms(coordinates.to_raw, factor.w);
+  const NullVectors null = clean_null_vectors(coordinates, factor);
   for (Index t = 0; t < terms; ++t) {
-    for (Index c = 0; c < null.cols(); ++c) {
-      if (std::abs(null(t, c).high) <= factor.slack[c] * errors[t]) null(t, c) = 0.0;
-    }
-    if ((null.row(t).array() != Dd(0.0)).any()) involved.push_back(t);
+    if (null.involved[t]) involved.push_back(t);
   }
   if (involved.empty()) return involved;
 
@@ -53,7 +96,7 @@ std::vector<Index> shorten(const Coordinates& coordinates, const Factor& factor,
     return both;
   };
   Matrix<Dd> solution = stack(raw, fits);
-  project_out(stack(null, factor.null), 1, terms - 1, solution);
+  project_out(stack(null.raw, null.working), 1, terms - 1, solution);
   for (Index t = 0; t < terms; ++t) raw.row(t) = solution.row(t) / units[t];
   fits.topRows(unknowns) = solution.bottomRows(unknowns);
   return involved;
