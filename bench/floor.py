@@ -1,7 +1,7 @@
 """The least time that this machine could take: bytes over bandwidth, or flops over peak."""
 
 import timeit
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,9 +15,12 @@ def machine(threads=None):
     """Bytes read per second from memory, and float64 flops, as BLAS reaches them."""
     from threadpoolctl import threadpool_limits
 
-    tall, square = np.ones((2**20, 64)), np.ones((2500, 2500))
+    tall, square = np.ones((2**20, 64)), np.ones((4000, 4000))
     with threadpool_limits(threads):
-        bandwidth = tall.nbytes / best_time(lambda: tall @ tall[0], 10)
+        wide = tall.reshape(64, -1).T  # the same memory in Fortran order
+        bandwidth = tall.nbytes / min(
+            best_time(partial(np.dot, a, tall[0]), 10) for a in (tall, wide)
+        )
         return bandwidth, 2 * len(square) ** 3 / best_time(lambda: square @ square)
 
 

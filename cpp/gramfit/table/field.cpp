@@ -16,6 +16,17 @@ std::uintptr_t beyond(const std::byte* address, Index bytes) {
   return reinterpret_cast<std::uintptr_t>(address) + bytes;
 }
 
+/// The row stride of rows that lie close enough to be prefetched as one run of memory, else 0.
+Index dense_stride(const Field::Chunk& chunk, Index row_bytes) {
+  return std::abs(chunk.row_stride) <= 2 * row_bytes ? chunk.row_stride : 0;
+}
+
+/// The lowest address of what to prefetch for `count` rows from `first` on, a dense stride apart.
+std::uintptr_t rows_ahead(const std::byte* first, Index count, Index stride) {
+  const Index distance = std::max(kRowsAhead, kLanes * std::abs(stride));
+  return beyond(first, stride >= 0 ? distance : count * stride - distance);
+}
+
 /// Fills the first column of `to` with value(0..count). kLong: the values have low parts.
 template <bool kLong, class Value>
 void write_column(Index count, const Destination& to, Value value) {
@@ -39,21 +50,22 @@ void write_column(Index count, const Destination& to, Value value) {
 }
 
 /// Transposes whole vectors of row-major floats, kCount columns at a time. Returns the rows done.
-template <class T, Index kCount, bool kInOrder, class Address>
-[[gnu::noinline]] Index transpose(Address address, Index count, Index width, const Destination to) {
+template <class T, Index kCount, class Address>
+[[gnu::noinline]] Index transpose(Address address, Index stride, Index count, Index width,
+                                  const Destination to) {
   constexpr Index kBytes = kCount * kLanes * sizeof(T);
   // Wide rows are finished one vector of them at a time. Narrow ones are swept a column at a time.
   constexpr Index kSweep = kCount == 4 ? kLanes : 256;
   const Index whole = count - count % kLanes;
   for (Index start = 0; start < whole; start += kSweep) {
     const Index height = kSweep == kLanes ? kLanes : std::min(kSweep, whole - start);
-    auto ahead = beyond(address(start), std::max<Index>(kRowsAhead, kLanes * width * sizeof(T)));
+    auto ahead = rows_ahead(address(start), height, stride);
     for (Index next = 0; next < width; next += kCount) {
       const Index j = std::min(next, width - kCount);  // the last block may overlap the one before
       const auto scale = load<std::array<double, kCount>>(to.scale + j);
       const auto offset = load<std::array<double, kCount>>(to.offset + j);
       for (Index done = 0; done < height; done += kLanes, ahead += kBytes) {
-        if constexpr (kInOrder) prefetch(ahead, kBytes);
+        if (stride != 0) prefetch(ahead, kBytes);
         const Index i = start + done;
         const auto columns =
             load_columns<T, kCount>([&](Index k) { return address(i + k) + j * sizeof(T); });
@@ -67,23 +79,24 @@ template <class T, Index kCount, bool kInOrder, class Address>
   return whole;
 }
 
-/// Reads native items of any layout; address(i) is the start of the i-th row wanted.
-template <class T, bool kInOrder, class Address>
-void read_strided(Address address, Index count, Index width, Index column_stride,
+/// Reads native items of any layout; address(i) is the start of the i-th row wanted, and `stride`
+/// their dense_stride().
+template <class T, class Address>
+void read_strided(Address address, Index stride, Index count, Index width, Index column_stride,
                   const Destination& to) {
   Index start = 0;
   if constexpr (std::is_same_v<T, double> || std::is_same_v<T, float>) {
     if (width > 1 && column_stride == sizeof(T)) {
-      start = width < 4 ? transpose<T, 2, kInOrder>(address, count, width, to)
-                        : transpose<T, 4, kInOrder>(address, count, width, to);
+      start = width < 4 ? transpose<T, 2>(address, stride, count, width, to)
+                        : transpose<T, 4>(address, stride, count, width, to);
     }
   }
   const Index sweep = width <= 4 ? 1024 : 64;  // rows that stay in the first cache
   for (; start < count; start += sweep) {
     const Index height = std::min(sweep, count - start);
-    const Index bytes = height * Index{sizeof(T)};
+    const Index bytes = height * std::abs(stride) / width;
     for (Index j = 0; j < width; ++j) {
-      if constexpr (kInOrder) prefetch(beyond(address(start), kRowsAhead + j * bytes), bytes);
+      prefetch(rows_ahead(address(start), height, stride) + j * bytes, bytes);
       write_column<kIsLong<T>>(height, to.at(start, j), [=](Index i) {
         return exactly<T>(address(start + i) + j * column_stride);
       });
@@ -104,12 +117,13 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
       for (Index b = 0; b < bytes; b += kCacheLine) __builtin_prefetch(address(i) + b, 0, 0);
       __builtin_prefetch(address(i) + bytes - 1, 0, 0);
     }
-    return read_strided<T, false>(address, rows.count, width, chunk.column_stride, to);
+    return read_strided<T>(address, 0, rows.count, width, chunk.column_stride, to);
   }
   const std::byte* base = chunk.data + (rows.first - chunk.first_row) * chunk.row_stride;
   if (chunk.row_stride != sizeof(T)) {
     const auto address = [=](Index i) { return base + i * chunk.row_stride; };
-    return read_strided<T, true>(address, rows.count, width, chunk.column_stride, to);
+    return read_strided<T>(address, dense_stride(chunk, width * Index{sizeof(T)}), rows.count,
+                           width, chunk.column_stride, to);
   }
   for (Index j = 0; j < width; ++j) {
     const std::byte* column = base + j * chunk.column_stride;
@@ -204,14 +218,14 @@ void Field::locate(Rows rows, std::vector<Span>& spans) const {
   if (sparse || rows.order != nullptr || rows.count == 0) return;
   const Chunk& chunk = chunk_of(*this, rows.first);
   const std::byte* base = chunk.data + (rows.first - chunk.first_row) * chunk.row_stride;
-  const Index bytes = rows_within(chunk, rows) * chunk.row_stride;
+  const Index count = rows_within(chunk, rows);
   const Index stored = dummies ? 1 : width;
   if (chunk.row_stride == item_size) {
     for (Index j = 0; j < stored; ++j) {
-      spans.push_back({beyond(base, j * chunk.column_stride + kColumnAhead), bytes});
+      spans.push_back({beyond(base, j * chunk.column_stride + kColumnAhead), count * item_size});
     }
-  } else if (chunk.row_stride > 0 && chunk.row_stride <= 2 * stored * item_size) {
-    spans.push_back({beyond(base, kRowsAhead), bytes});
+  } else if (const Index stride = dense_stride(chunk, stored * item_size); stride != 0) {
+    spans.push_back({rows_ahead(base, count, stride), count * std::abs(stride)});
   }
 }
 
