@@ -24,7 +24,7 @@ Index dense_stride(const Field::Chunk& chunk, Index row_bytes) {
 /// The lowest address of what to prefetch for `count` rows from `first` on, a dense stride apart.
 std::uintptr_t rows_ahead(const std::byte* first, Index count, Index stride) {
   const Index distance = std::max(kRowsAhead, kLanes * std::abs(stride));
-  return beyond(first, stride >= 0 ? distance : count * stride - distance);
+  return beyond(first, stride > 0 ? distance : stride < 0 ? count * stride - distance : 0);
 }
 
 /// Fills the first column of `to` with value(0..count). kLong: the values have low parts.
@@ -57,6 +57,7 @@ template <class T, Index kCount, class Address>
   // Wide rows are finished one vector of them at a time. Narrow ones are swept a column at a time.
   constexpr Index kSweep = kCount == 4 ? kLanes : 256;
   const Index whole = count - count % kLanes;
+  const Index step = stride != 0 ? kBytes : 0;
   for (Index start = 0; start < whole; start += kSweep) {
     const Index height = kSweep == kLanes ? kLanes : std::min(kSweep, whole - start);
     auto ahead = rows_ahead(address(start), height, stride);
@@ -64,8 +65,8 @@ template <class T, Index kCount, class Address>
       const Index j = std::min(next, width - kCount);  // the last block may overlap the one before
       const auto scale = load<std::array<double, kCount>>(to.scale + j);
       const auto offset = load<std::array<double, kCount>>(to.offset + j);
-      for (Index done = 0; done < height; done += kLanes, ahead += kBytes) {
-        if (stride != 0) prefetch(ahead, kBytes);
+      for (Index done = 0; done < height; done += kLanes, ahead += step) {
+        prefetch(ahead, kBytes);
         const Index i = start + done;
         const auto columns =
             load_columns<T, kCount>([&](Index k) { return address(i + k) + j * sizeof(T); });
