@@ -83,8 +83,8 @@ template <class T, Index kCount, class Address>
 /// Reads native items of any layout; address(i) is the start of the i-th row wanted, and `stride`
 /// their dense_stride().
 template <class T, class Address>
-void read_strided(Address address, Index stride, Index count, Index width, Index column_stride,
-                  const Destination& to) {
+[[gnu::noinline]] void read_strided(Address address, Index stride, Index count, Index width,
+                                    Index column_stride, const Destination& to) {
   Index start = 0;
   if constexpr (std::is_same_v<T, double> || std::is_same_v<T, float>) {
     if (width > 1 && column_stride == sizeof(T)) {
@@ -106,7 +106,8 @@ void read_strided(Address address, Index stride, Index count, Index width, Index
 }
 
 template <class T>
-void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destination& to) {
+[[gnu::noinline]] void read_native(const Field::Chunk chunk, Rows rows, Index width,
+                                   const Destination& to) {
   if (rows.order != nullptr) {
     const Index* order = rows.order + rows.first;
     const auto address = [=](Index i) {
@@ -136,8 +137,8 @@ void read_native(const Field::Chunk chunk, Rows rows, Index width, const Destina
 
 /// The plain way, for what is rare: foreign byte order, times, half and extended floats.
 template <class T>
-void read_items(const Field& field, const Field::Chunk chunk, Rows rows, Index width,
-                const Destination& to) {
+[[gnu::noinline]] void read_items(const Field& field, const Field::Chunk chunk, Rows rows,
+                                  Index width, const Destination& to) {
   constexpr double kNotATime = -0x1p63;
   const bool swapped = field.swapped;
   const bool times = std::is_same_v<T, std::int64_t> && field.kind == Field::Kind::kTime;
