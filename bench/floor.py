@@ -15,9 +15,9 @@ def machine(threads=None):
     """Bytes read per second from memory, and float64 flops, as BLAS reaches them."""
     from threadpoolctl import threadpool_limits
 
-    tall, square = np.ones((2**20, 64)), np.ones((4000, 4000))
+    tall, square = np.ones((2**20, 32)), np.ones((4000, 4000))
     with threadpool_limits(threads):
-        wide = tall.reshape(64, -1).T  # the same memory in Fortran order
+        wide = tall.reshape(32, -1).T  # the same memory in Fortran order
         bandwidth = tall.nbytes / min(
             best_time(partial(np.dot, a, tall[0]), 10) for a in (tall, wide)
         )

@@ -281,3 +281,12 @@ def test_other_types_are_refused_by_name(frame, values):
 def test_bad_frames_are_refused_with_their_cause(X, error, message):
     with pytest.raises(error, match=message):
         gf.least_squares(X, "y")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("picked", [[0, 1, 2, 3, 4], [0, 1, 3, 4], [0, 2, 4], [3, 2, 1], [1, 2, 0]])
+def test_columns_that_share_one_array(order, picked):
+    values = np.asarray(np.random.default_rng(0).normal(size=(700, 6)), order=order)
+    table = pd.DataFrame({j: values[:, j] for j in picked}, copy=False)
+    expected = gf.least_squares(values[:, picked], values[:, 5])
+    assert gf.least_squares(table, values[:, 5]).params.tolist() == expected.params.tolist()

@@ -27,7 +27,8 @@ def weighted(X, y):
 
 def from_frame(module, constructor):
     def contender(X, y):
-        frame = getattr(pytest.importorskip(module), constructor)(peers.columns(X, y=y))
+        apart = {name: column.copy() for name, column in peers.columns(X, y=y).items()}
+        frame = getattr(pytest.importorskip(module), constructor)(apart)
         return least_squares(frame, "y")
 
     return contender

@@ -106,7 +106,7 @@ template <class T, class Address>
 }
 
 template <class T>
-[[gnu::noinline]] void read_native(const Field::Chunk chunk, Rows rows, Index width,
+[[gnu::noinline]] void read_native(const Field::Chunk chunk, const Rows& rows, Index width,
                                    const Destination& to) {
   if (rows.order != nullptr) {
     const Index* order = rows.order + rows.first;
@@ -159,7 +159,7 @@ const Field::Chunk& chunk_of(const Field& field, Index row) {
 }
 
 /// How many of `rows`, from the first on, lie in `chunk`.
-Index rows_within(const Field::Chunk& chunk, Rows rows) {
+Index rows_within(const Field::Chunk& chunk, const Rows& rows) {
   const Index end = chunk.first_row + chunk.rows;
   if (rows.order == nullptr) return std::min(rows.count, end - rows.first);
   Index count = 1;
@@ -167,9 +167,9 @@ Index rows_within(const Field::Chunk& chunk, Rows rows) {
   return count;
 }
 
-void read_stored(const Field& field, Rows rows, Index width, const Destination& to) {
+void read_stored(const Field& field, const Rows& rows, Index width, const Destination& to) {
   for (Index done = 0; done < rows.count;) {
-    Rows part = rows.slice(done, rows.count);
+    Rows part{rows.first + done, rows.count - done, rows.order};
     const Field::Chunk& chunk = chunk_of(field, part[0]);
     if (field.chunks.size() > 1) part.count = rows_within(chunk, part);
     with_type(field, [&]<class T>(T) {
@@ -210,13 +210,13 @@ void read_sparse(const Field::Compressed& matrix, Rows rows, Index width, const 
 
 }  // namespace
 
-void Field::read(Rows rows, const Destination& to) const {
+void Field::read(const Rows& rows, const Destination& to) const {
   if (sparse) return read_sparse(*sparse, rows, width, to);
   if (dummies) return read_dummies(*this, rows, to);
   read_stored(*this, rows, width, to);
 }
 
-void Field::locate(Rows rows, std::vector<Span>& spans) const {
+void Field::locate(const Rows& rows, std::vector<Span>& spans) const {
   if (sparse || rows.order != nullptr || rows.count == 0) return;
   const Chunk& chunk = chunk_of(*this, rows.first);
   const std::byte* base = chunk.data + (rows.first - chunk.first_row) * chunk.row_stride;
@@ -237,12 +237,11 @@ bool Field::absorb(const Field& next) {
   };
   if (!plain(*this) || !plain(next) || next.width != 1 || next.item_size != item_size) return false;
   Chunk& chunk = chunks.front();
-  if (next.chunks.front().row_stride != chunk.row_stride ||
-      next.chunks.front().data != chunk.data + width * item_size ||
-      (width != 1 && chunk.column_stride != item_size)) {
-    return false;
-  }
-  chunk.column_stride = item_size;
+  const auto span = static_cast<Index>(beyond(next.chunks.front().data, 0) - beyond(chunk.data, 0));
+  const Index stride = width == 1 ? span : chunk.column_stride;
+  if (next.chunks.front().row_stride != chunk.row_stride || span != width * stride) return false;
+  if (stride != item_size && stride != chunk.rows * item_size) return false;
+  chunk.column_stride = stride;
   ++width;
   return true;
 }

@@ -82,13 +82,13 @@ struct Field {
   std::vector<Chunk> chunks;
   std::optional<Compressed> sparse;
 
-  void read(Rows rows, const Destination& to) const;
+  void read(const Rows& rows, const Destination& to) const;
 
   /// Appends the memory that reading these rows will ask for, where that is worth prefetching.
-  void locate(Rows rows, std::vector<Span>& spans) const;
+  void locate(const Rows& rows, std::vector<Span>& spans) const;
 
-  /// Takes in the next field if that only continues this one's rows in memory, as the columns of a
-  /// frame over a row-major array do.
+  /// Takes in the next field if that only continues this one in memory, as the columns of a frame
+  /// over one array do.
   bool absorb(const Field& next);
 
   /// The relative error that a stored value may carry from the arithmetic that produced it.
