@@ -15,7 +15,7 @@ JOBS = {  # rows, features, options; each is large enough to be shared among thr
     "polynomial": (100_003, 2, {"degree": 4, "interactions": True}),
     "hundreds of columns": (3001, 230, {}),
     "nearly dependent": (100_001, 5, {}),
-    "hundreds, nearly dependent": (1001, 200, {}),
+    "hundreds, nearly dependent": (1001, 400, {}),
     "wide": (100, 5000, {"l2": 1}),
     "lasso": (50_001, 30, {"l1": 100}),
 }

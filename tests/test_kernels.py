@@ -29,7 +29,7 @@ def assert_matches(X, y, threads=None, **options):
     return fit
 
 
-@pytest.mark.parametrize("width", [*range(14), *range(47, 51), 95, 96, *range(190, 201)])
+@pytest.mark.parametrize("width", [*range(14), *range(47, 51), 95, 96, *range(382, 393)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_widths(width, weighted):
     X, y, w = sample(1031, width)
@@ -45,7 +45,7 @@ def test_row_counts(rows, width, order):
     assert_matches(np.asarray(X, order=order), y, weights=w, intercept=False)
 
 
-@pytest.mark.parametrize("width", [*range(2, 14), *range(47, 51), *range(190, 194)])
+@pytest.mark.parametrize("width", [*range(2, 14), *range(47, 51), *range(382, 386)])
 def test_widths_in_double_double(width):
     """A perfect fit on nearly equal columns, which float64 sums cannot resolve."""
     rng = np.random.default_rng(width)
@@ -62,7 +62,7 @@ def test_row_counts_in_double_double(rows):
     assert digits(gf.least_squares(X, y, weights=w).params, exact.params, exact.stderr) >= 11
 
 
-@pytest.mark.parametrize("targets", [1, 2, 3, 4, 5, 9, 200])
+@pytest.mark.parametrize("targets", [1, 2, 3, 4, 5, 9, 400])
 @pytest.mark.parametrize("width", [1, 6])
 def test_targets(targets, width):
     X, Y, w = sample(773, width, (targets,))
@@ -127,7 +127,7 @@ def test_types_over_their_whole_range(dtype, order):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7])
-@pytest.mark.parametrize(("rows", "width"), [(200_003, 2), (20_481, 49), (4099, 193)])
+@pytest.mark.parametrize(("rows", "width"), [(200_003, 2), (20_481, 49), (4099, 385)])
 def test_threads(threads, rows, width):
     X, y, w = sample(rows, width)
     assert_matches(X, y, threads, weights=w)

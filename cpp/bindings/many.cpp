@@ -42,6 +42,14 @@ py::tuple fit_many(const py::tuple& data, const std::optional<Indices>& order,
   return py::make_tuple(params, errors, r2, status, shifts, shifted);
 }
 
+template <class Code>
+py::tuple sorted_rows(const py::array_t<Code, py::array::c_style>& codes, Index count) {
+  Indices order(codes.size());
+  Indices bounds(count + 1);
+  sort_by_code(std::span(codes.data(), codes.size()), view(bounds), order.mutable_data());
+  return py::make_tuple(order[py::slice(0, bounds.at(count), 1)], bounds);
+}
+
 }  // namespace
 
 void bind_many(py::module_& module) {
@@ -57,12 +65,8 @@ void bind_many(py::module_& module) {
     });
   });
 
-  module.def("sort_by_code", [](const Indices& codes, Index count) {
-    Indices order(codes.size());
-    Indices bounds(count + 1);
-    sort_by_code(view(codes), view(bounds), order.mutable_data());
-    return py::make_tuple(order[py::slice(0, bounds.at(count), 1)], bounds);
-  });
+  module.def("sort_by_code", &sorted_rows<Index>);
+  module.def("sort_by_code", &sorted_rows<std::uint8_t>);
 
   // Differences of integer times are taken without sign, where they cannot overflow.
   module.def("narrow_to_span", [](const Indices& times, std::uint64_t span, Indices& starts) {

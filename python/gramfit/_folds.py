@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gramfit import _core
 from gramfit._arguments import is_frame
 from gramfit._data import Data
+from gramfit._fields import Array
 from gramfit._gram import sum_rows
 from gramfit._model import Model
 from gramfit._options import integer
@@ -37,14 +38,8 @@ def fold_grams(
         codes, keys = data.labels.only_seen(live)
         count = len(keys)
     elif isinstance(folds, numbers.Number) or folds is None:
-        rows = data.rows if live is None else int(live.sum())
         count = integer("folds", folds, 2)
-        if count > rows:
-            raise ValueError(f"folds must be at most {rows}, the rows with weight, not {count}")
-        # Dropped rows take no place in the shuffle: the folds are those of the data without them.
-        codes = np.zeros(data.rows, np.intp)
-        order = np.random.default_rng(integer("seed", seed, 0)).permutation(rows)
-        codes[slice(None) if live is None else live] = order % count
+        codes = _dealt(count, data.rows, live, integer("seed", seed, 0))
     elif not isinstance(folds, Iterable):
         raise TypeError(
             'folds must be a count, labels, (train, test) pairs or "loo", not a '
@@ -74,6 +69,21 @@ def fold_grams(
     after = list(accumulate(reversed(parts[1:]), add))[::-1]
     trains = (add(*before[k - 1 : k] if k else (), *after[k : k + 1]) for k in range(count))
     return before[-1], zip(trains, parts, strict=True)
+
+
+def _dealt(count: int, rows: int, live: NDArray[np.bool_] | None, seed: int) -> Array:
+    """A random fold for each row, in as few bytes as will hold it: shuffling waits on memory."""
+    size = rows if live is None else int(live.sum())
+    if count > size:
+        raise ValueError(f"folds must be at most {size}, the rows with weight, not {count}")
+    dealt = np.tile(np.arange(count, dtype=np.min_scalar_type(count)), size // count + 1)[:size]
+    np.random.default_rng(seed).shuffle(dealt)
+    if live is None:
+        return dealt
+    # Dropped rows take no place in the shuffle: the folds are those of the data without them.
+    codes = np.zeros(rows, dealt.dtype)
+    codes[live] = dealt
+    return codes
 
 
 def _with_rows(train: _core.Gram, test: _core.Gram) -> Split:

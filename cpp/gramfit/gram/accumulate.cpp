@@ -6,8 +6,8 @@ namespace {
 /// Columns per panel: the tile's share of one and the totals of two fit in the second cache.
 constexpr Index kPanel = 96;
 
-/// Beyond this, a tile and a set of totals per thread would no longer fit in it.
-constexpr Index kMostColumnsByRows = 192;
+/// Beyond this, a tile per thread would no longer fit in it, and threads do better to share tiles.
+constexpr Index kMostColumnsByRows = 384;
 
 /// Each task sums a block of rows by itself, and the blocks are added in order.
 template <class Scalar>

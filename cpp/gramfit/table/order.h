@@ -11,13 +11,14 @@ namespace gramfit {
 
 /// A stable counting sort of the rows whose code is not negative. Code c gets the positions from
 /// bounds[c] to bounds[c + 1] of `order`; there is one more bound than there are codes.
-inline void sort_by_code(std::span<const Index> codes, std::span<Index> bounds, Index* order) {
+template <class Code>
+void sort_by_code(std::span<const Code> codes, std::span<Index> bounds, Index* order) {
   std::ranges::fill(bounds, 0);
   for (const Index code : codes) bounds[code + 1] += code >= 0 ? 1 : 0;
   std::partial_sum(bounds.begin(), bounds.end(), bounds.begin());
   std::vector<Index> next(bounds.begin(), bounds.end());
   for (Index row = 0; row < std::ssize(codes); ++row) {
-    if (codes[row] >= 0) order[next[codes[row]]++] = row;
+    if (const Index code = codes[row]; code >= 0) order[next[code]++] = row;
   }
 }
 
