@@ -7,6 +7,12 @@
 #include <vector>
 
 namespace gramfit {
+namespace {
+
+/// Waits can be over in microseconds, and on a busy machine a yield gives away milliseconds.
+constexpr int kSpins = 2000;
+
+}  // namespace
 
 Workers Workers::for_cycles(double cycles) const {
   constexpr double kCyclesPerThread = 2.5e5;  // about twice the cost of starting and joining one
@@ -15,8 +21,6 @@ Workers Workers::for_cycles(double cycles) const {
 }
 
 void Tasks::wait_for_turn() const {
-  // Turns can be microseconds apart, and on a busy machine a yield gives away milliseconds.
-  constexpr int kSpins = 2000;
   for (int spin = 0; queue_.turn.load(std::memory_order_acquire) != task_ && !queue_.stopped;
        spin = std::min(spin + 1, kSpins)) {
     spin < kSpins ? relax() : std::this_thread::yield();
@@ -42,13 +46,20 @@ void share(const Workers& workers, Index count, const std::function<void(Tasks&)
   };
 
   std::vector<std::thread> helpers;
+  std::atomic<std::size_t> finished = 0;
   guarded([&] {
     for (Index k = 1; k < std::min(workers.threads, count); ++k) {
-      helpers.emplace_back([&] { guarded([&] { work(nullptr); }); });
+      helpers.emplace_back([&] {
+        guarded([&] { work(nullptr); });
+        ++finished;
+      });
     }
     work(&workers);
   });
-  for (std::thread& helper : helpers) helper.join();
+  // A thread takes longer to exit than to finish a small task, and needs nothing of ours to do so.
+  for (int spin = 0; spin < kSpins && finished < helpers.size(); ++spin) relax();
+  const bool done = finished == helpers.size();
+  for (std::thread& helper : helpers) done ? helper.detach() : helper.join();
   if (failure) std::rethrow_exception(failure);
 }
 
