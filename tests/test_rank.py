@@ -44,6 +44,17 @@ def test_powers_of_one_variable_in_two_units(seed, intercept, l2):
     assert digits(gf.least_squares(X, y, **options).params, exact.params, exact.stderr) >= 11
 
 
+@pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
+@pytest.mark.parametrize("seed", range(5))
+def test_small_entries_of_an_exact_dependence_count(seed):
+    rng = np.random.default_rng(seed)
+    z, other = rng.integers(-1000, 1000, (2, 60))
+    X, y = np.c_[1024.0 * z, 2**14 + other / 512, 3072.0 * z + 2**17], z + rng.normal(size=60)
+    exact = Problem(X, y, degree=3, intercept=False)
+    fit = gf.least_squares(X, y, degree=3, intercept=False)
+    assert digits(fit.params, exact.params, exact.stderr) >= 11
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_ridge_feels_a_dependence_that_rounding_breaks(seed):
     rng = np.random.default_rng(seed)

@@ -64,7 +64,7 @@ bool may_drift(const Gram& gram, const Objective& objective) {
 
 /// `factor` is the careful one, or null after the quick one.
 Solution finish(const std::shared_ptr<const Gram>& gram, const System& system, Answer answer,
-                const Factor* factor, const Workers& workers) {
+                Factor* factor, const Workers& workers) {
   const Coordinates& coordinates = system.coordinates;
   const Objective& objective = coordinates.objective;
   Solution solution = make_solution(gram, coordinates, answer.fits, answer.raw);
@@ -77,13 +77,19 @@ Solution finish(const std::shared_ptr<const Gram>& gram, const System& system, A
     return involved;
   };
   if (objective.l2 == 0) {
-    if (factor != nullptr)
+    if (factor != nullptr && factor->null.cols() > 0) {
+      sharpen_exact(*factor, system, answer.fits);
       solution.undetermined = move_to_shortest(coordinates, *factor, answer.fits);
+    }
     solution.rank = answer.rank - (objective.intercept ? 1 : 0);
   } else if ((factor != nullptr || gram->mixing) && may_drift(*gram, objective)) {
     System plain(*gram, {.intercept = objective.intercept});
     const Matrix<Dd> fits = plain.coordinates.from_gram(coordinates.in_gram(answer.fits));
-    move_to_shortest(plain.coordinates, exact_dependences(plain, fits, workers), fits);
+    plain.rounding.setZero();
+    Factor singular = careful_factor(plain, workers);
+    const std::vector<Index> exact = sharpen_exact(singular, plain, fits);
+    move_to_shortest(plain.coordinates,
+                     {singular.w, singular.null(Eigen::all, exact), singular.slack(exact)}, fits);
   }
   solution.digits = digits_of(error);
   return solution;
@@ -97,7 +103,7 @@ std::optional<Solution> try_solve(const std::shared_ptr<const Gram>& gram,
   if (const auto w = quick_factor(system, workers))
     return finish(gram, system, refined_solution(system, *w), nullptr, workers);
   if (!gram->precise) return std::nullopt;
-  const Factor factor = careful_factor(system, workers);
+  Factor factor = careful_factor(system, workers);
   if (objective.l2 > 0 && factor.null.cols() > 0) {
     // The penalty is lost in the noise. If it is negligible too, the least norm is its limit.
     Solution limit = try_solve(gram, {.intercept = objective.intercept}, workers).value();

@@ -78,22 +78,24 @@ Factor careful_factor(System& system, const Workers& workers) {
   return result;
 }
 
-Factor exact_dependences(System& system, const Matrix<Dd>& fits, const Workers& workers) {
-  system.rounding.setZero();
-  Factor result = careful_factor(system, workers);
+std::vector<Index> sharpen_exact(Factor& factor, const System& system, const Matrix<Dd>& fits) {
   const Index unknowns = system.unknowns();
-  const Matrix<Dd> pulls = inner(result.null, times(system.sums(), fits).topRows(unknowns));
+  const Matrix<Dd> gradients = times(system.sums(), fits);
+  const Matrix<Dd> pulls = inner(factor.null, gradients.topRows(unknowns));
   const ArrayXd fit_noise = (system.noise.asDiagonal() * fits.cast<double>()).colwise().norm();
+  const ArrayXd rss = fits.cwiseProduct(gradients).colwise().sum().cast<double>();
+  const bool telling =
+      (rss > static_cast<double>(system.gram.rows) * (1e6 * fit_noise).square()).any();
+  const auto noise = system.noise.head(unknowns).asDiagonal();
+  const double distortion = (noise * factor.w.cast<double>()).norm();
   std::vector<Index> exact;
-  for (Index c = 0; c < result.null.cols(); ++c) {
-    const double noise =
-        result.null.col(c).cast<double>().cwiseProduct(system.noise.head(unknowns)).norm();
-    if ((pulls.row(c).transpose().cast<double>().array().abs() <= 8 * noise * fit_noise).all())
-      exact.push_back(c);
+  for (Index c = 0; c < factor.null.cols(); ++c) {
+    const ArrayXd pull = pulls.row(c).cast<double>().cwiseAbs();
+    if ((pull > 8 * (noise * factor.null.col(c).cast<double>()).norm() * fit_noise).any()) continue;
+    exact.push_back(c);
+    if (telling) factor.slack[c] *= std::min(100 * distortion, 1.0);
   }
-  result.null = result.null(Eigen::all, exact).eval();
-  result.slack = result.slack(exact).eval();
-  return result;
+  return exact;
 }
 
 Factor factor(System& system, const Workers& workers) {

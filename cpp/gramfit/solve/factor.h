@@ -21,9 +21,10 @@ struct Factor {
 /// May change the system's coordinates, if a penalty swamps the data in some directions.
 Factor careful_factor(System& system, const Workers& workers);
 
-/// The careful factor of an unpenalised system, with only the null vectors that are exact as far as
-/// the sums can tell: not even the residuals of `fits` have a part along them.
-Factor exact_dependences(System& system, const Matrix<Dd>& fits, const Workers& workers);
+/// Returns the null vectors of an unpenalised system that are exact as far as the sums can tell:
+/// not even the residuals of `fits` have a part along them. Where those residuals are large enough
+/// to have shown rounding in the data, the slack shrinks to what the noise of the sums leaves.
+std::vector<Index> sharpen_exact(Factor& factor, const System& system, const Matrix<Dd>& fits);
 
 /// Whichever of the two applies.
 Factor factor(System& system, const Workers& workers);
