@@ -211,6 +211,7 @@ void read_sparse(const Field::Compressed& matrix, Rows rows, Index width, const 
 }  // namespace
 
 void Field::read(const Rows& rows, const Destination& to) const {
+  if (width == 0) return;
   if (sparse) return read_sparse(*sparse, rows, width, to);
   if (dummies) return read_dummies(*this, rows, to);
   read_stored(*this, rows, width, to);
