@@ -27,9 +27,9 @@ def test_an_unknown_set_is_refused():
     assert "ImportError: GRAMFIT_ISA=mmx" in python("mmx", "-c", "import gramfit").stderr
 
 
-@pytest.mark.parametrize("name", ["test_kernels.py", "test_accuracy.py", "test_sgd.py"])
+@pytest.mark.parametrize("name", ["kernels", "accuracy", "rank", "sgd"])
 @pytest.mark.parametrize("isa", OTHERS)
 def test_the_numerical_tests_pass(isa, name):
-    path = Path(__file__).with_name(name)
+    path = Path(__file__).with_name(f"test_{name}.py")
     run = python(isa, "-m", "pytest", "-q", "-p", "no:cacheprovider", path)
     assert run.returncode == 0, run.stdout + run.stderr

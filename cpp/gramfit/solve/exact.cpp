@@ -85,7 +85,6 @@ Solution finish(const std::shared_ptr<const Gram>& gram, const System& system, A
   } else if ((factor != nullptr || gram->mixing) && may_drift(*gram, objective)) {
     System plain(*gram, {.intercept = objective.intercept});
     const Matrix<Dd> fits = plain.coordinates.from_gram(coordinates.in_gram(answer.fits));
-    plain.rounding.setZero();
     Factor singular = careful_factor(plain, workers);
     const std::vector<Index> exact = sharpen_exact(singular, plain, fits);
     move_to_shortest(plain.coordinates,

@@ -86,12 +86,12 @@ std::vector<Index> sharpen_exact(Factor& factor, const System& system, const Mat
   const ArrayXd rss = fits.cwiseProduct(gradients).colwise().sum().cast<double>();
   const bool telling =
       (rss > static_cast<double>(system.gram.rows) * (1e6 * fit_noise).square()).any();
-  const auto noise = system.noise.head(unknowns).asDiagonal();
-  const double distortion = (noise * factor.w.cast<double>()).norm();
+  const double distortion =
+      (system.noise.head(unknowns).asDiagonal() * factor.w.cast<double>()).norm();
   std::vector<Index> exact;
   for (Index c = 0; c < factor.null.cols(); ++c) {
     const ArrayXd pull = pulls.row(c).cast<double>().cwiseAbs();
-    if ((pull > 8 * (noise * factor.null.col(c).cast<double>()).norm() * fit_noise).any()) continue;
+    if ((pull > factor.slack[c] * fit_noise).any()) continue;
     exact.push_back(c);
     if (telling) factor.slack[c] *= std::min(100 * distortion, 1.0);
   }
