@@ -105,3 +105,9 @@ def test_senseless_calls_name_their_cause():
     source.low = np.zeros(5)
     with pytest.raises(ValueError, match="low has shape"):
         source.sample(1)
+
+
+def test_a_source_of_degree_zero_is_its_intercept():
+    X, y = gf.datasets.Source(np.empty((0, 2)), 3, low=0, high=1, noise=0).sample(40)
+    assert X.shape == (40, 2)
+    assert y.tolist() == [3] * 40

@@ -12,7 +12,7 @@ namespace gramfit {
 template <class Scalar, std::size_t kChains, class Variable>
 inline void add_polynomials(const Matrix<Scalar>& coef, Variable x,
                             std::array<Pack<Scalar>, kChains>& sums) {
-  for (Index j = 0; j < coef.cols(); ++j) {
+  for (Index j = 0; j < coef.cols() && coef.rows() > 0; ++j) {
     std::array<Pack<Scalar>, kChains> horner;  // NOLINT(*-member-init): filled next
     horner.fill(broadcast(coef(coef.rows() - 1, j)));
     for (Index k = coef.rows() - 2; k >= 0; --k) {
