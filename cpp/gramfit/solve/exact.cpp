@@ -87,8 +87,9 @@ Solution finish(const std::shared_ptr<const Gram>& gram, const System& system, A
     const Matrix<Dd> fits = plain.coordinates.from_gram(coordinates.in_gram(answer.fits));
     Factor singular = careful_factor(plain, workers);
     const std::vector<Index> exact = sharpen_exact(singular, plain, fits);
-    move_to_shortest(plain.coordinates,
-                     {singular.w, singular.null(Eigen::all, exact), singular.slack(exact)}, fits);
+    move_to_shortest(
+        plain.coordinates,
+        {singular.w, singular.null(Eigen::indexing::all, exact), singular.slack(exact)}, fits);
   }
   solution.digits = digits_of(error);
   return solution;
