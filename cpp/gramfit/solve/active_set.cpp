@@ -98,6 +98,11 @@ void ActiveSet::descend(State& state, Index target, const VectorXd& penalties) c
   }
 }
 
+ActiveSet::Slope ActiveSet::slope_at(const State& state) const {
+  const double spread = state.coef.cast<double>().cwiseProduct(noise_).norm();
+  return {times(sums_, state.coef), 8 * spread * noise_};
+}
+
 ActiveSet::Remainder ActiveSet::project(const State& state, Index column) const {
   const Index size = std::ssize(state.active);
   Vector<Dd> r =
@@ -113,19 +118,18 @@ ActiveSet::Remainder ActiveSet::project(const State& state, Index column) const 
 
 /// How far the fit might move, relative to the target, for the sake of columns whose gradients are
 /// too noisy to compare with their penalties. Raw powers of a far-off variable can be such.
-double ActiveSet::undecided_error(const State& state, Index target, const VectorXd& penalties,
-                                  const Workers& workers) const {
-  const Matrix<Dd> gradient = times(sums_, state.coef);
-  const double spread = state.coef.cast<double>().cwiseProduct(noise_).norm();
+double ActiveSet::undecided_error(const State& state, const Slope& slope, Index target,
+                                  const VectorXd& penalties, const Workers& workers) const {
+  const auto& [gradient, doubt] = slope;
   const Index terms = gram_->terms();
   double worst = 0;
   bool lost = false;
   for (Index j = 1; j < terms && sums_(target, target).high > 0; ++j) {
-    const double doubt = 8 * spread * noise_[j];
-    if (state.signs[j].high != 0 || pull(gradient(j, 0)).high + doubt <= penalties[j]) continue;
+    if (state.signs[j].high != 0 || pull(gradient[j]).high + doubt[j] <= penalties[j]) continue;
     const double pivot = project(state, j).pivot.high;
     lost = lost || pivot == 0;
-    if (pivot > 0) worst = std::max(worst, doubt / std::sqrt(pivot * sums_(target, target).high));
+    if (pivot > 0)
+      worst = std::max(worst, doubt[j] / std::sqrt(pivot * sums_(target, target).high));
   }
   if (!lost) return worst;
   // A column that the active ones seem to span is harmless only if the shifted sums agree.
@@ -163,37 +167,35 @@ double ActiveSet::optimise(State& state, Index target, const VectorXd& penalties
   for (state.steps = 1;; ++state.steps) {
     workers.poll();
     descend(state, target, penalties);
-    const Matrix<Dd> gradient = times(sums_, state.coef);
-    const double spread = state.coef.cast<double>().cwiseProduct(noise_).norm();
+    const auto [gradient, doubt] = slope_at(state);
     Index entering = -1;
     double steepest = 0;
     double violation = 0;
     for (Index j = 1; j < terms; ++j) {
       if (state.signs[j].high != 0 || !(norms[j] > 4 * noise_[j])) continue;
-      const double excess =
-          ((pull(gradient(j, 0)) - penalties[j]).high - 8 * spread * noise_[j]) / norms[j];
+      const double excess = ((pull(gradient[j]) - penalties[j]).high - doubt[j]) / norms[j];
       violation = std::max(violation, excess);
       if (excess > steepest && !barred[j]) steepest = excess, entering = j;
     }
     if (entering < 0 || state.steps > 100 * terms)
       return violation > 0 ? violation / norms[target] : 0;
-    barred[entering] = !admit(state, entering, gradient(entering, 0).high < 0 ? 1 : -1);
+    barred[entering] = !admit(state, entering, gradient[entering].high < 0 ? 1 : -1);
   }
 }
 
 /// The residual, shrunk by s until no pull exceeds its penalty by more than the noise, is a point
 /// of the dual problem. Its gap is ½(1 − s)²·‖r‖² + Σ (penalty·|c| + s·c·gradient).
-double ActiveSet::duality_gap(const State& state, const VectorXd& penalties) const {
-  const Matrix<Dd> gradient = times(sums_, state.coef);
-  const double spread = state.coef.cast<double>().cwiseProduct(noise_).norm();
+double ActiveSet::duality_gap(const State& state, const Slope& slope,
+                              const VectorXd& penalties) const {
+  const auto& [gradient, doubt] = slope;
   double s = 1;
   for (Index j = 1; j < gram_->terms(); ++j) {
-    const double sure = pull(gradient(j, 0)).high - 8 * spread * noise_[j];
+    const double sure = pull(gradient[j]).high - doubt[j];
     if (state.signs[j].high == 0 && sure > penalties[j]) s = std::min(s, penalties[j] / sure);
   }
   Dd gap = dot(gradient.data(), state.coef.data(), state.coef.size()) * (square(1 - s) / 2);
   for (const Index j : state.active) {
-    gap += state.coef[j] * (state.signs[j] * penalties[j] + gradient(j, 0) * s);
+    gap += state.coef[j] * (state.signs[j] * penalties[j] + gradient[j] * s);
   }
   return std::abs(gap.high);
 }
@@ -222,9 +224,10 @@ Solution ActiveSet::solve(double l1, const Workers& workers) {
     });
     error = std::max(error, optimise(states_[k], target, penalties, workers));
     error = std::max(error, condition_error(states_[k]));
-    error = std::max(error, undecided_error(states_[k], target, penalties, workers));
+    const Slope slope = slope_at(states_[k]);
+    error = std::max(error, undecided_error(states_[k], slope, target, penalties, workers));
     raw.col(k) = states_[k].coef;
-    gaps.push_back(scaled(duality_gap(states_[k], penalties),
+    gaps.push_back(scaled(duality_gap(states_[k], slope, penalties),
                           -2 * (exponents[target] + basis.weight_exponent)));
   }
   const Coordinates summed(basis, gram_->mixing, {}, {});

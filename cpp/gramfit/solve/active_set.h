@@ -38,19 +38,27 @@ class ActiveSet {
     Dd pivot;
   };
 
+  /// The gradient of the smooth part of the objective, and how far noise may have moved each entry.
+  struct Slope {
+    Vector<Dd> gradient;
+    VectorXd doubt;
+  };
+
   /// How hard a gradient pulls its coefficient away from zero, in a direction that is allowed.
   [[nodiscard]] Dd pull(Dd gradient) const {
     return objective_.positive || gradient.high < 0 ? -gradient : gradient;
   }
 
+  [[nodiscard]] Slope slope_at(const State& state) const;
   [[nodiscard]] Remainder project(const State& state, Index column) const;
-  [[nodiscard]] double undecided_error(const State& state, Index target, const VectorXd& penalties,
-                                       const Workers& workers) const;
+  [[nodiscard]] double undecided_error(const State& state, const Slope& slope, Index target,
+                                       const VectorXd& penalties, const Workers& workers) const;
   double optimise(State& state, Index target, const VectorXd& penalties,
                   const Workers& workers) const;
   void descend(State& state, Index target, const VectorXd& penalties) const;
   bool admit(State& state, Index column, double sign) const;
-  [[nodiscard]] double duality_gap(const State& state, const VectorXd& penalties) const;
+  [[nodiscard]] double duality_gap(const State& state, const Slope& slope,
+                                   const VectorXd& penalties) const;
   [[nodiscard]] double condition_error(const State& state) const;
 
   std::shared_ptr<const Gram> gram_;
