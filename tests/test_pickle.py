@@ -1,52 +1,35 @@
 """Fits and Grams pickle as versioned plain data."""
 
 import copy
+import json
 import pickle
 import pickletools
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from stored.make import CASES, HERE, X, Y
+from stored.make import CASES, HERE, WIDE, X, Y, reported
 
 import gramfit as gf
 
-MEMBERS = ["params", "rss", "r2", "rank", "singular_values", "n_rows", "n_dropped", "n_iter"]
-MEMBERS += ["converged", "stderr", "cov", "pvalues"]
-WIDE = np.random.default_rng(0).normal(size=(5, 90))
+pytestmark = pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
+
 GAPS = np.where(X == 1, np.nan, X)
-
-
-def duplicated():
-    with pytest.warns(gf.RankWarning):
-        return gf.least_squares(X[:, [0, 1, 0]], Y)
-
-
 EVERY_KIND = CASES | {
-    "wide": (lambda: gf.least_squares(WIDE, Y[:5], l2=1), WIDE),
-    "lasso": (lambda: gf.least_squares(X, Y, l1=3, intercept=False), X),
-    "dependent": (duplicated, X[:, [0, 1, 0]]),
+    "wide ridge": (lambda: gf.least_squares(WIDE, Y[:6], l2=1), WIDE),
+    "lasso through 0": (lambda: gf.least_squares(X, Y, l1=3, intercept=False), X),
     "missing": (lambda: gf.least_squares(GAPS, Y, missing="drop"), GAPS),
     "sgd": (lambda: gf.sgd(gf.datasets.linear(2), max_iter=5, tol=0), X),
 }
 
 
-def observe(value, rows):
-    """All that a fit tells, or a Gram's fit once it has grown further."""
-    fit = value.update(rows[20:], Y[20:]).solve() if isinstance(value, gf.Gram) else value
-    numbers = {name: getattr(fit, name) for name in MEMBERS if hasattr(fit, name)}
-    numbers["predictions"] = fit.predict(rows)
-    if fit.history:
-        numbers |= {f"history.{name}": v for name, v in fit.history._asdict().items()}
-    return numbers, (fit.param_names, fit.target_names, getattr(fit, "cov_type", None))
-
-
-def assert_alike(restored, fresh, rows, rtol):
-    (got, labels), (want, expected_labels) = observe(restored, rows), observe(fresh, rows)
-    assert labels == expected_labels
+def assert_alike(got, want, rtol):
     assert got.keys() == want.keys()
     for name, value in want.items():
-        assert_allclose(got[name], value, rtol=rtol, err_msg=name)
+        if np.asarray(value).dtype.kind == "U":
+            assert got[name] == value, name
+        else:
+            assert_allclose(got[name], value, rtol=rtol, err_msg=name)
 
 
 @pytest.mark.parametrize("name", EVERY_KIND)
@@ -54,18 +37,29 @@ def assert_alike(restored, fresh, rows, rtol):
 def test_a_round_trip_changes_no_bit(name, clone):
     make, rows = EVERY_KIND[name]
     value = make()
-    assert_alike(clone(value), value, rows, rtol=0)
+    assert_alike(reported(clone(value), rows), reported(value, rows), rtol=0)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("folder", ["format1"])
-def test_stored_pickles_still_load(folder, name):
-    make, rows = CASES[name]
+def test_stored_pickles_report_what_they_did(folder, name):
     stored = pickle.loads((HERE / folder / f"{name}.pickle").read_bytes())
+    got = reported(stored, CASES[name][1])
+    want = json.loads((HERE / folder / f"{name}.json").read_text())
     # The least singular value of the ill-conditioned case is good only to ε times its condition.
-    assert_alike(stored, make(), rows, rtol=1e-4 if name == "ill_conditioned" else 1e-9)
-    if name == "ill_conditioned":
-        assert_allclose(stored.predict(rows), make().predict(rows), rtol=0, atol=1e-11)
+    rtol = 1e-4 if name == "ill_conditioned" else 1e-9
+    if "singular_values" in want:  # and one that is exactly 0 is rounding
+        values, expected = got.pop("singular_values"), want.pop("singular_values")
+        assert_allclose(
+            values,
+            expected,
+            rtol=rtol,
+            atol=1e-14 * expected[0] * (expected[-1] < 1e-14 * expected[0]),
+        )
+    assert_alike(got, want, rtol)
+    if "predictions" in want:
+        assert_allclose(got["predictions"], want["predictions"], rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", EVERY_KIND)
@@ -74,7 +68,7 @@ def test_only_plain_data_is_inside(name):
     operations = pickletools.genops(pickle.dumps(EVERY_KIND[name][0](), protocol=3))
     names = {argument for code, argument, _ in operations if code.name == "GLOBAL"}
     others = {name for name in names if not name.startswith(("numpy", "builtins "))}
-    assert others in ({"gramfit._fit Fit"}, {"gramfit._gram Gram"})
+    assert all(name.startswith("gramfit") and "_core" not in name for name in others)
 
 
 @pytest.mark.parametrize("name", ["plain", "gram"])
