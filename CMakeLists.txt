@@ -23,7 +23,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
 endif()
 set(GRAMFIT_SETS "${default_sets}" CACHE STRING "Instruction sets to build")
 set(GRAMFIT_FLAGS "" CACHE STRING "More flags for compiler and linker, such as -fsanitize=address")
-set(flags_avx2 -mavx2 -mfma -mf16c) # every processor with the first two has the third
+set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/gramfit/*.cpp)

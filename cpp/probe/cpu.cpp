@@ -2,11 +2,28 @@
 // for the baseline, and is all that runs before one of the cores is chosen.
 #include <Python.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace {
+
+#ifdef __x86_64__
+/// Clang 16 does not know F16C as an argument of __builtin_cpu_supports.
+bool supports_f16c() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+#endif
 
 const char* supported_sets() {
 #ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "baseline";
+  const bool avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && supports_f16c();
+  if (!avx2) return "baseline";
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   return avx512 ? "avx512 avx2 baseline" : "avx2 baseline";
