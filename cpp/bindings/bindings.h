@@ -8,6 +8,7 @@
 
 #include <chrono>
 
+#include "bindings/gil.h"
 #include "gramfit/base/parallel.h"
 #include "gramfit/table/table.h"
 #include "gramfit/tiles/terms.h"
@@ -40,12 +41,13 @@ auto run_released(Index threads, Job job, Tick tick) {
     const Clock::time_point now = Clock::now();
     if (!watch.last) watch.last = now;
     if (now - *watch.last < std::chrono::milliseconds(50)) return;
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    watch.tick();
+    visit_python([&watch] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      watch.tick();
+    });
     watch.last = Clock::now();
   };
-  const py::gil_scoped_release release;
+  const ReleasedGil released;
   return job(Workers{.threads = threads, .interrupt = &interrupt});
 }
 

@@ -29,7 +29,7 @@ void bind_iterative(py::module_& module) {
   py::class_<Source>(module, "Source", py::module_local())
       .def(py::init<MatrixXd, double, VectorXd, VectorXd, double>())
       .def("sample", [](const Source& source, Index rows, const Random::State& state) {
-        const py::gil_scoped_release release;
+        const ReleasedGil released;
         Sample sample(source, rows);
         Random random(state);
         sample.draw(random);

@@ -20,6 +20,7 @@ void translate(std::exception_ptr failure) {
 
 void bind_all(py::module_& module) {
   py::register_local_exception_translator(translate);
+  end_visits_at_exit();
   bind_table(module);
   bind_exact(module);
   bind_iterative(module);
