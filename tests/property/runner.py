@@ -1,0 +1,50 @@
+"""Sending one table through the routes."""
+
+import traceback
+import warnings
+
+import numpy as np
+
+import gramfit as gf
+
+from . import real, tables
+from .judge import Verdict
+from .oracle import Oracle
+from .routes import ROUTES
+
+
+def table_named(name):
+    """A drawn table by its seed, or a real one by data:degree:seed."""
+    return real.load(name) if ":" in name else tables.draw(int(name))
+
+
+def verdicts(table, routes=ROUTES):
+    """Yield (route, verdict). What a route draws does not depend on which others run."""
+    oracle = Oracle(table)
+    for route in routes:
+        rng = np.random.default_rng(list(f"{table.name} {route}".encode()))
+        for verdict in _watched(ROUTES[route](table, oracle, rng)):
+            yield route, verdict
+
+
+def _watched(route):
+    """The route's verdicts, with its warnings and its exception as faults."""
+    found = []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            for verdict in route:
+                for warning in caught:
+                    if issubclass(warning.category, gf.AccuracyWarning) and not verdict.skipped:
+                        verdict.faults["warning"] = str(warning.message)[:60]
+                caught.clear()
+                found.append(verdict)
+        except Exception as error:  # one refusal must not end a run of many thousand tables
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            found.append(Verdict(f"in {frame.name}", faults={"raised": repr(error)[:200]}))
+    return found
+
+
+def describe(table, route, verdict):
+    faults = "; ".join(f"{kind}: {text}" for kind, text in verdict.faults.items())
+    where = f" ({verdict.where})" if verdict.where else ""
+    return " ".join(f"{table.name} {route}{where} | {faults} | {table}".split())
