@@ -37,7 +37,7 @@ constexpr std::size_t kApart = 128;
 }  // namespace
 
 /// Waiting for a condition on atomics: first by spinning, and then asleep.
-class Signal {
+class Signal {  // NOLINT(misc-use-internal-linkage): Tasks::Queue holds some
  public:
   template <class Ready>
   void wait(Ready ready, const Workers& polling = {}) {
