@@ -19,6 +19,16 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+class Finder(doctest.DocTestFinder):
+    def _from_module(self, module, value):
+        """A public class names its package, while its methods name the module that defines them."""
+        if isinstance(value, type) or not hasattr(value, "__code__"):
+            return super()._from_module(module, value)
+        return value.__module__ == module.__name__ or (
+            "." in value.__qualname__ and value.__module__.startswith("gramfit.")
+        )
+
+
 def docstrings():
     """Every docstring with an example. Of the compiled modules, only the one in use is loaded."""
     package = Path(gf.__file__).parent
@@ -27,7 +37,7 @@ def docstrings():
         for _, name, _ in pkgutil.walk_packages([str(package)], "gramfit.")
         if not name.startswith("gramfit._core_") and not name.endswith("__main__")
     ]
-    finder = doctest.DocTestFinder()
+    finder = Finder()
     return [test for module in modules for test in finder.find(module) if test.examples]
 
 

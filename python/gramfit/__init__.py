@@ -5,7 +5,7 @@
 array([1., 0., 1.])
 """
 
-from gramfit import datasets
+from gramfit import _native, datasets
 from gramfit._errors import (
     AccuracyWarning,
     ConvergenceWarning,
@@ -13,14 +13,19 @@ from gramfit._errors import (
     RankWarning,
     UnavailableError,
 )
-from gramfit._exact import least_squares
-from gramfit._fit import Fit, History
-from gramfit._fits import Fits
-from gramfit._gram import Gram
-from gramfit._info import __version__, info
-from gramfit._iterative import gradient_descent, sgd
-from gramfit._many import fit_groups, fit_rolling
-from gramfit._selection import CrossValidation, cross_validate
+from gramfit._native.threads import thread_count as _thread_count
+from gramfit._results import storage as _storage
+from gramfit._results.estimate import History
+from gramfit._results.fit import Fit
+from gramfit._results.fits import Fits
+from gramfit._results.summary import Summary
+from gramfit._solvers.exact import least_squares
+from gramfit._solvers.gram import Gram
+from gramfit._solvers.iterative import gradient_descent, sgd
+from gramfit._solvers.many import fit_groups, fit_rolling
+from gramfit._solvers.selection import CrossValidation, cross_validate
+
+__version__ = "0.1.0"
 
 __all__ = [
     "AccuracyWarning",
@@ -32,6 +37,7 @@ __all__ = [
     "Gram",
     "History",
     "RankWarning",
+    "Summary",
     "UnavailableError",
     "__version__",
     "cross_validate",
@@ -43,3 +49,23 @@ __all__ = [
     "least_squares",
     "sgd",
 ]
+
+
+def info() -> dict[str, object]:
+    """Return the version, the instruction set in use, those available, and the thread count.
+
+    Examples
+    --------
+    >>> sorted(gf.info())
+    ['available_isas', 'isa', 'threads', 'version']
+    """
+    return {
+        "version": __version__,
+        "isa": _native.CHOSEN,
+        "available_isas": list(_native.AVAILABLE),
+        "threads": _thread_count(None),
+    }
+
+
+_storage.publish(__name__)
+_storage.keep_old_modules_loading()

@@ -67,13 +67,13 @@ class UnavailableError(ValueError, AttributeError):
 
 
 class BadValue(Exception):
-    """The core's report of (row, column, value); `Data.explain` words it for the user."""
+    """The core's report of (row, column, value); `Data.explained` words it for the user."""
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package."""
     package = os.path.dirname(__file__) + os.sep
-    frame, level = sys._getframe(), 1
+    frame, level = sys._getframe(), 1  # noqa: SLF001 (Python documents it)
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

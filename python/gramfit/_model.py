@@ -3,94 +3,74 @@
 from functools import lru_cache
 from typing import Any
 
-from gramfit import _core
-from gramfit._data import Data
-from gramfit._options import flag, integer, number
-from gramfit._schema import Schema
+from gramfit._arrays import Floats
+from gramfit._input.data import Data, Reader
+from gramfit._input.schema import Schema
+from gramfit._native import core
+from gramfit._native.threads import threads_for
+from gramfit._options import Options
 
 
 class Model:
-    """Checked options, with the core's terms and objective. Never changed once made."""
+    """A schema and options, with the core's terms and objective. Never changed once made."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        degree: int = 1,
-        interactions: bool = False,
-        intercept: bool = True,
-        l2: float = 0,
-        l1: float = 0,
-        positive: bool = False,
-        penalize_intercept: bool = False,
-    ) -> None:
-        self.schema = schema
-        self.degree = integer("degree", degree, 0)
-        self.interactions = flag("interactions", interactions)
-        self.intercept = flag("intercept", intercept)
-        self.l2 = number("l2", l2)
-        self.l1 = number("l1", l1)
-        self.positive = flag("positive", positive)
-        self.penalize_intercept = flag("penalize_intercept", penalize_intercept)
-        categories = schema.categories() if self.degree else []
-        self.terms = _core.Terms(categories, max(self.degree, 1), self.interactions)
+    def __init__(self, schema: Schema, options: Options) -> None:
+        self.schema, self.options, self.intercept = schema, options, options.intercept
+        categories = schema.categories() if options.degree else []
+        self.terms = core.Terms(categories, max(options.degree, 1), options.interactions)
         self.size = len(self.terms)  # the constant included, whether or not it is fitted
         self.first = 0 if self.intercept else 1  # the first term with a parameter
         if self.size == self.first:
             raise ValueError("there is nothing to fit: no features, and intercept=False")
-        self.objective = _core.Objective(
-            self.intercept, self.l2, self.l1, self.positive, self.penalize_intercept
+        self.objective = core.Objective(
+            self.intercept, options.l2, options.l1, options.positive, options.penalize_intercept
         )
-
-    def options(self) -> dict[str, Any]:
-        names = (
-            "degree",
-            "interactions",
-            "intercept",
-            "l2",
-            "l1",
-            "positive",
-            "penalize_intercept",
-        )
-        return {name: getattr(self, name) for name in names}
 
     def replace(self, **changes: Any) -> "Model":
-        return make_model(self.schema, *(self.options() | changes).values())
+        return make_model(self.schema, self.options.replace(**changes))
 
-    def state(self) -> dict[str, Any]:
-        return {"schema": self.schema._asdict(), **self.options()}
+    def threads(self, rows: int) -> int:
+        """For a pass over so many rows; a job on the Gram has `size` of them."""
+        return threads_for(rows * self.size, self.options.threads)
 
-    @staticmethod
-    def restore(state: dict[str, Any]) -> "Model":
-        arguments: dict[str, Any] = state | {"schema": Schema(**state["schema"])}
-        return Model(**arguments)
+    def read(self, X: Any, y: Any = None, weights: Any = None, **labels: Any) -> Data:
+        """Read new rows by the columns and levels of the training data."""
+        data = Reader(self.options, self.schema, partial=y is None).read(X, y, weights, **labels)
+        if (given := data.schema.n_targets) != self.schema.n_targets:
+            raise ValueError(f"y has {given} columns, but the fit has {self.schema.n_targets}")
+        return data
 
     def view(self, data: Data) -> Data:
         """What the core needs of the data. Features that a constant model ignores are checked."""
-        if self.degree:
+        if self.options.degree:
             return data
-        data.check_values()
+        data.check_values(self.options.threads)
         return data._replace(features=())
 
+    def gram(self, data: Data, indices: Any = None) -> core.Gram:
+        """The Gram of all rows, or of those listed. `data` has been through `view`."""
+        with data.explained():
+            return core.gram(data, self.terms, indices, self.threads(data.rows))
+
+    def shaped(self, columns: Floats) -> Floats:
+        """Drop the last axis, which runs over the targets, if y had none."""
+        return columns[...] if self.schema.y_shape else columns[..., 0]
+
     def term_names(self) -> list[str]:
-        """Names such as `a`, `a^2` and `a^2*b`, without the intercept."""
+        """Names such as `a`, `a^2` and `a^2*b`, after "intercept"."""
         features = self.schema.feature_names()
         powers: list[dict[int, int]] = [{}]
         for parent, feature in self.terms.factors():
             powers.append(powers[parent] | {feature: powers[parent].get(feature, 0) + 1})
-        return [
+        return ["intercept"] + [
             "*".join(features[f] + (f"^{k}" if k > 1 else "") for f, k in term.items())
             for term in powers[1:]
         ]
 
 
-_cached_model = lru_cache(maxsize=64, typed=True)(Model)
+_cached_model = lru_cache(maxsize=64)(Model)
 
 
-def make_model(schema: Schema, *options: Any) -> Model:
-    """`Model`, cached: checking the options takes longer than a small fit."""
-    try:
-        return (
-            _cached_model(schema, *options) if schema.columns is None else Model(schema, *options)
-        )
-    except TypeError:  # an option that cannot be hashed; let its own check name it
-        return Model(schema, *options)
+def make_model(schema: Schema, options: Options) -> Model:
+    """`Model`, cached for arrays: building the terms takes longer than a small fit."""
+    return _cached_model(schema, options) if schema.columns is None else Model(schema, options)

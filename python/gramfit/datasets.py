@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gramfit import _core
-from gramfit._estimate import frozen
-from gramfit._fields import Floats
+from gramfit._arrays import Floats, frozen
+from gramfit._native import core
 from gramfit._options import integer, number, random_state
 
 __all__ = ["Source", "linear", "toboggan"]
@@ -68,7 +67,7 @@ class Source:
         >>> X.shape, y.shape
         ((5, 2), (5,))
         """
-        values = self._for_core().sample(integer("n", n, 0), random_state(seed))
+        values = core_source(self).sample(integer("n", n, 0), random_state(seed))
         return values[:n, :-1], values[:n, -1]
 
     def truth(self, X: Any) -> Floats:
@@ -98,12 +97,11 @@ class Source:
             )
         return np.broadcast_to(bound, self.n_features)
 
-    def _for_core(self) -> _core.Source:
-        # The attributes may have been assigned to, and the core trusts their shapes.
-        checked = Source(self.coef, self.intercept, self.low, self.high, self.noise)
-        return _core.Source(
-            checked.coef, checked.intercept, checked.low, checked.high, checked.noise
-        )
+
+def core_source(source: Source) -> core.Source:
+    """The attributes may have been assigned to, and the core trusts their shapes."""
+    checked = Source(source.coef, source.intercept, source.low, source.high, source.noise)
+    return core.Source(checked.coef, checked.intercept, checked.low, checked.high, checked.noise)
 
 
 def toboggan() -> Source:

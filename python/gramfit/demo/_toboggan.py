@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramfit as gf
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 from gramfit.demo._trial import Problem, Trial
 
 ROWS = 100_000

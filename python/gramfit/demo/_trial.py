@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramfit as gf
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 
 
 class Trial(NamedTuple):

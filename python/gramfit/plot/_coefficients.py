@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gramfit._fit import Fit
-from gramfit._fits import Fits
+from gramfit import Fit
 from gramfit._options import choice, number
+from gramfit._results.fits import Fits, estimates_of
 from gramfit.plot._canvas import GUIDE, LITERAL, axes, label_axes, legend, tidy_dates
 from gramfit.plot._rows import Target, for_target
 
@@ -111,7 +111,8 @@ def coefficients_over_time(
             ax.fill_between(x, *band, color=line.get_color(), alpha=0.2, lw=0, rasterized=True)
     tidy_dates(ax, x)
     band_label = "" if stderr is None else f" ± {errors:g} standard errors"
-    label_axes(ax, "group" if fits._grouped else "end of the window", "coefficient" + band_label)
+    across = "group" if estimates_of(fits).grouped else "end of the window"
+    label_axes(ax, across, "coefficient" + band_label)
     legend(ax, entries)
     return ax
 

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from gramfit._fields import Floats
-from gramfit._fit import Fit
+from gramfit import Fit
+from gramfit._arrays import Floats
 from gramfit.plot._canvas import GUIDE, axes, label_axes, legend, points
 from gramfit.plot._rows import Rows, Target
 

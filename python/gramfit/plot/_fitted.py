@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gramfit._fit import Fit
+from gramfit._results.fit import Fit, estimate_of
 from gramfit.plot._canvas import axes, label_axes, legend, panels, points
 from gramfit.plot._rows import Rows, Target, for_target
 
@@ -82,7 +82,7 @@ def curve(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['data', 'fit', '95% confidence', '95% prediction']
     """
-    schema = fit._model.schema
+    schema = estimate_of(fit).model.schema
     if schema.categories() != [-1]:
         raise ValueError(
             f"curve needs a fit in one numeric feature, not {schema.feature_names()[:20]}; "
@@ -110,7 +110,7 @@ def _bands(fit: Fit, grid: Any, level: float, weight: float | None) -> list[tupl
     """The label, opacity and edges of each."""
     mean = fit.predict_interval(grid, level, "mean")
     bands = [(f"{100 * level:g}% confidence", 0.4, mean)]
-    if weight is not None or not fit._weighted:
+    if weight is not None or not estimate_of(fit).weighted:
         weights = None if weight is None else np.full(len(grid), weight)
         edges = fit.predict_interval(grid, level, weights=weights)
         bands.append((f"{100 * level:g}% prediction", 0.15, edges))

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gramfit._fit import Fit, History
+from gramfit import Fit, History
 from gramfit.plot._canvas import GUIDE, axes, label_axes, legend, panels
 from gramfit.plot._rows import Target, for_target
 

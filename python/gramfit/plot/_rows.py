@@ -4,11 +4,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gramfit._data import Data, Reader
-from gramfit._fields import Floats
-from gramfit._fit import Fit
-from gramfit._fits import Fits
-from gramfit._options import choice, integer
+from gramfit._arrays import Floats
+from gramfit._input.data import Data, Reader
+from gramfit._options import Options, choice, integer
+from gramfit._results.fit import Fit, estimate_of
+from gramfit._results.fits import Fits, estimates_of
 
 Target: TypeAlias = int | str
 
@@ -21,7 +21,7 @@ def target_index(names: list[str], target: Target) -> int:
 
 def for_target(fit: Fit | Fits, values: Floats, target: Target, axis: int = -1) -> Floats:
     """One target's part of a result that has an axis over the targets only if y had one."""
-    schema = fit._model.schema
+    schema = (estimate_of(fit) if isinstance(fit, Fit) else estimates_of(fit)).model.schema
     index = target_index(schema.target_names(), target)
     return np.take(values, index, axis) if schema.y_shape else values
 
@@ -36,14 +36,10 @@ class Rows(NamedTuple):
 
     @staticmethod
     def read(fit: Fit | None, X: Any, y: Any, weights: Any, target: Target) -> "Rows":
-        reader = Reader("drop") if fit is None else Reader(fit._missing, like=fit._model.schema)
+        reader = Reader(Options(missing="drop")) if fit is None else estimate_of(fit).model
         data = reader.read(X, y, weights)
-        data.check_values()
+        data.check_values(reader.options.threads)
         schema, live = data.schema, data.live()
-        if fit is not None and schema.n_targets != len(fit.target_names):
-            raise ValueError(
-                f"y has {schema.n_targets} columns, but the fit has {len(fit.target_names)}"
-            )
         if data.rows == 0 or (live is not None and not live.any()):
             raise ValueError("no rows are left to plot: each is missing or has zero weight")
         names = schema.target_names() if fit is None else fit.target_names
@@ -57,7 +53,7 @@ class Rows(NamedTuple):
         return self._kept(self.data.dense(*self.data.targets)[:, self.target])
 
     def predicted(self, fit: Fit) -> Floats:
-        return self._kept(fit._predict(fit._model.view(self.data))[:, self.target])
+        return self._kept(estimate_of(fit).predict(self.data)[:, self.target])
 
     def weighted(self, residuals: Floats) -> Floats:
         """√w·r, which has one variance in every row if the weights are precisions."""

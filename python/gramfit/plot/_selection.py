@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from gramfit import CrossValidation
 from gramfit._options import choice
-from gramfit._selection import CrossValidation
 from gramfit.plot._canvas import axes, label_axes, legend
 
 _PARAMETERS = ("degree", "l2", "l1")  # the axes of `CrossValidation.mse`

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 from gramfit.reference._rows import Rows, squares
 
 EPS = float(np.finfo(np.float64).eps)

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gramfit._errors import (
-    DivergenceError,
-)
-from gramfit._schedule import Schedule
+from gramfit._errors import DivergenceError
+from gramfit._options import Schedule
 from gramfit.reference._algebra import EPS, augment, standardise
 from gramfit.reference._model import Model, refuse
-from gramfit.reference._result import Result
+from gramfit.reference._result import Result, after_run
 from gramfit.reference._rows import squares, with_weight
 
 
@@ -44,11 +42,11 @@ def gradient_descent(
     array([1., 2.])
     """
     refuse(categorical=categorical, threads=threads, progress=progress)
-    schedule = Schedule.checked(learning_rate, init, tol, gradient_tol, max_iter, record)
+    schedule = Schedule.of(locals())
     model = Model(degree, interactions, intercept, l2, penalize_intercept, missing)
     rows = with_weight(model.read(X, y, weights))
     a, targets = augment(rows, model.penalty(rows))
-    start = schedule.start(a.shape[1], targets.shape[1])
+    start = rows.zeros() + schedule.checked_init(a.shape[1], targets.shape[1])
 
     # The unknowns are x, with parameters w = to_raw·x and raw gradient from_rawᵀ·g.
     tuned = learning_rate is None
@@ -92,4 +90,4 @@ def gradient_descent(
     if log:
         scores = rows.score(squares(r_a @ np.array([w for w, _ in log]) - r_y))
         scored = [(*entry, score) for entry, score in zip(log, scores, strict=True)]
-    return Result(model, to_raw @ x, rows)._ran(schedule, converged, step, scored)
+    return after_run(Result(model, to_raw @ x, rows), schedule, converged, step, scored)

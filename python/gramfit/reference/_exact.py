@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from gramfit._errors import (
-    RankWarning,
-    warn,
-)
+from gramfit._errors import RankWarning, warn
 from gramfit.reference._algebra import solve
 from gramfit.reference._model import Model, refuse
 from gramfit.reference._result import Result

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 from gramfit._options import choice, integer, number
 from gramfit.reference._rows import Rows
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 from gramfit.datasets import Source
 
 

@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gramfit._errors import (
-    ConvergenceWarning,
-    UnavailableError,
-    warn,
-)
-from gramfit._fields import Floats
-from gramfit._fit import History
-from gramfit._schedule import Schedule
+from gramfit import History
+from gramfit._arrays import Floats
+from gramfit._errors import ConvergenceWarning, UnavailableError, warn
+from gramfit._options import Schedule
 from gramfit.reference._algebra import standardise
 from gramfit.reference._model import Model, as_columns
 from gramfit.reference._rows import Rows, squares
@@ -119,12 +115,15 @@ class Result:
             return values
         return values[..., 0] if values.ndim > 1 else float(values[0])
 
-    def _ran(self, schedule: Schedule, converged: bool, steps: int, log: list[Any]) -> "Result":
-        self.converged, self.n_iter = converged, steps
-        if schedule.record:
-            params, norms, scores = map(np.array, zip(*log, strict=True))
-            at = np.arange(len(log)) * schedule.record
-            self.history = History(self._shaped(params), norms, scores, at)
-        if not converged and (schedule.tol > 0 or schedule.gradient_tol is not None):
-            warn(f"stopped after {steps:,} steps, short of the test", ConvergenceWarning)
-        return self
+
+def after_run(
+    fit: Result, schedule: Schedule, converged: bool, steps: int, log: list[Any]
+) -> Result:
+    fit.converged, fit.n_iter = converged, steps
+    if schedule.record:
+        params, norms, scores = map(np.array, zip(*log, strict=True))
+        at = np.arange(len(log)) * schedule.record
+        fit.history = History(params.reshape(-1, *fit.params.shape), norms, scores, at)
+    if not converged and (schedule.tol > 0 or schedule.gradient_tol is not None):
+        warn(f"stopped after {steps:,} steps, short of the test", ConvergenceWarning)
+    return fit

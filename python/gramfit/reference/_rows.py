@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 
 
 class Rows(NamedTuple):
@@ -17,6 +17,10 @@ class Rows(NamedTuple):
 
     def take(self, index: Any) -> "Rows":
         return Rows(self.root[index], self.a[index], self.y[index], self.y_shape)
+
+    def zeros(self) -> Floats:
+        """In the shape of the parameters."""
+        return np.zeros((self.a.shape[1], self.y.shape[1]))
 
     def centred(self, columns: Floats) -> Floats:
         means = self.root @ columns / (self.root @ self.root or 1)

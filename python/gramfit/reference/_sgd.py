@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gramfit._fields import Floats
-from gramfit._options import integer
-from gramfit._schedule import Schedule, default_sgd_tol
+from gramfit._arrays import Floats
+from gramfit._options import Schedule, integer
 from gramfit.datasets import Source
 from gramfit.reference._algebra import EPS, augment, solve, whitener_of
 from gramfit.reference._model import Model, refuse
@@ -59,10 +59,10 @@ def sgd(
     streamed = y is None and not drawn
     if (drawn or streamed) and not (y is None and weights is None and epochs is None):
         raise ValueError("y, weights and epochs are for rows in memory")
-    tol = default_sgd_tol(tol, drawn, streamed)
-    schedule = Schedule.checked(
-        learning_rate, init, tol, gradient_tol, max_iter, record, decay, batch_size
-    )
+    if streamed and tol:
+        raise ValueError("batches are read to their end, with no test of tol")
+    tol = (2e-5 if drawn else 1e-6) if tol is None else tol
+    schedule = Schedule.of(locals())
     model = Model(degree, interactions, intercept, l2, penalize_intercept, missing)
     if drawn:
         return _sgd_on_source(X, model, schedule, seed)
@@ -107,7 +107,7 @@ def _sgd_on_rows(
     size = min(schedule.batch_size, n)
     per_epoch = math.ceil(n / size)
     if epochs is not None:
-        schedule = schedule._replace(tol=0, max_iter=integer("epochs", epochs, 1) * per_epoch)
+        schedule = replace(schedule, tol=0, max_iter=integer("epochs", epochs, 1) * per_epoch)
 
     def shuffled() -> Iterator[tuple[Rows, float]]:
         random, order = Random(seed), list(range(n))

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gramfit._errors import (
-    DivergenceError,
-)
-from gramfit._fields import Floats
-from gramfit._schedule import Schedule
+from gramfit._arrays import Floats
+from gramfit._errors import DivergenceError
+from gramfit._options import Schedule
 from gramfit.reference._algebra import whitener_of
 from gramfit.reference._model import Model
-from gramfit.reference._result import Result
+from gramfit.reference._result import Result, after_run
 from gramfit.reference._rows import Rows, squares
 
 
@@ -22,7 +20,7 @@ class Stepper:
     def __init__(self, model: Model, schedule: Schedule, like: Rows) -> None:
         """`like` are all the rows, or a sample of them."""
         self.schedule, self.like, self.penalty = schedule, like, model.penalty(like)
-        self.w = schedule.start(like.a.shape[1], like.y.shape[1])
+        self.w: Floats = like.zeros() + schedule.checked_init(like.a.shape[1], like.y.shape[1])
         self.rate = schedule.learning_rate or 0.0
         self.whitener: Floats | None = None  # if set, steps go along W·Wᵀ·g and are averaged
         self.steps, self.converged = 0, False
@@ -105,4 +103,4 @@ class Stepper:
         self.measure(*self.last)
         converged = self.converged or (complete and self.schedule.gradient_tol is None)
         fit = Result(model, self.w, rows or self.last[0], whole=rows is not None)
-        return fit._ran(self.schedule, converged, self.steps, self.log)
+        return after_run(fit, self.schedule, converged, self.steps, self.log)

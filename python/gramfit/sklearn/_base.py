@@ -10,13 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from gramfit._arguments import is_frame
-from gramfit._data import DROP_HINT
-from gramfit._estimate import frozen
-from gramfit._fields import Floats
-from gramfit._fit import Fit
-from gramfit._lazy import refuse_dask
+from gramfit._arrays import Floats, frozen
+from gramfit._input.containers import is_frame, refuse_dask
+from gramfit._input.data import DROP_HINT
 from gramfit._options import flag
+from gramfit._results.fit import Fit, estimate_of
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -57,7 +55,7 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
     def intercept_(self) -> Any:
         """A float, or one per target; 0.0 without an intercept. Read-only."""
         fits = self._fits()
-        if not fits[0]._model.intercept:
+        if not estimate_of(fits[0]).model.intercept:
             return 0.0
         if len(fits) > 1:
             return frozen([fit.intercept for fit in fits])

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramfit._exact import least_squares
-from gramfit._fields import Floats
-from gramfit._fit import Fit
-from gramfit._gram import Gram
-from gramfit._options import number
+from gramfit import least_squares
+from gramfit._arrays import Floats
+from gramfit._options import Options, number
+from gramfit._results.fit import Fit, estimate_of
+from gramfit._solvers.gram import Sums
 from gramfit.sklearn._base import Adapter, advises_imputing
 
 
@@ -22,6 +22,14 @@ def _penalised_targets(y: Any, alpha: Any) -> list[tuple[Any, float]]:
             f"alpha has {len(alphas)} values, one per target, but y has shape {y.shape}"
         )
     return list(zip(y.T, alphas, strict=True))
+
+
+def _sums_behind(fit: Fit) -> Sums:
+    estimate = estimate_of(fit)
+    model, gram = estimate.model, estimate.solution.gram
+    if gram is None:
+        raise ValueError("the fit has far more terms than rows, and kept no Gram to add to")
+    return Sums(model.options, model, gram, estimate.n_dropped, estimate.weighted)
 
 
 class _Incremental(Adapter):
@@ -63,10 +71,9 @@ class _Incremental(Adapter):
             raise ValueError("alpha cannot change between one for all targets and one for each")
         fits = []
         for index, (part, l2) in enumerate(problems):
-            gram = Gram(**self._model_options())
-            if earlier:
-                gram += Gram._behind(earlier[index])
-            fits.append(gram.update(X, part, weights).solve(l2=l2, positive=self.positive))
+            sums = Sums(Options(l2=l2, positive=self.positive, **self._model_options()))
+            sums = sums.plus(_sums_behind(earlier[index])) if earlier else sums
+            fits.append(Fit(sums.plus(sums.of_rows(X, part, weights)).solve().warn_of_trouble()))
         return self._keep(fits)
 
     def _problems(self, y: Any) -> list[tuple[Any, float]]:

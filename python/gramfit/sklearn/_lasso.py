@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.metadata_routing import UNUSED
 
-from gramfit._exact import least_squares
+from gramfit import least_squares
 from gramfit._options import number
+from gramfit._results.fit import estimate_of
 from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
 
 
@@ -98,7 +99,7 @@ class ElasticNet(Adapter):
             positive=self.positive,
             **self._model_options(),
         )
-        solution, targets = self.fit_._solution, y.size // len(y)
+        solution, targets = estimate_of(self.fit_).solution, y.size // len(y)
         steps = solution.steps or [1] * targets
         gaps = np.divide(solution.duality_gaps or [0] * targets, total)
         self.n_iter_ = steps[0] if targets == 1 else steps

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 import gramfit as gf
-from gramfit._fields import Floats
+from gramfit._arrays import Floats
 from gramfit._options import flag, number
 from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
 from gramfit.sklearn._exact import Ridge

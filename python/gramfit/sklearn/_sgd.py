@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from gramfit._iterative import sgd
+from gramfit import sgd
 from gramfit.sklearn._base import Adapter, advises_imputing
 
 

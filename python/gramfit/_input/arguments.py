@@ -1,0 +1,175 @@
+"""Sorting out a call's arguments, each of which may be an array, a frame or a column's name."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gramfit._input.containers import is_frame, is_name, refuse_dask
+from gramfit._input.fields import Field, read_array
+from gramfit._input.labels import Labels, read_labels
+from gramfit._input.schema import Schema, place_of
+
+if TYPE_CHECKING:
+    from gramfit._input.frames import Series
+
+
+class Arguments:
+    """X and the other per-row arguments. Columns of X that those name are not features."""
+
+    def __init__(self, X: Any, others: dict[str, Any]) -> None:
+        if not is_frame(X) and hasattr(X, "collect"):
+            raise TypeError("X is a lazy frame; pass X.collect(), or an iterable of its batches")
+        self._values = {"X": X} | {name: v for name, v in others.items() if v is not None}
+        for name, value in self._values.items():
+            refuse_dask(name, value)
+        self._columns: dict[str, tuple[dict[Hashable, Series], bool]] = {}
+        tables = {name: value for name, value in self._values.items() if is_frame(value)}
+        if tables:
+            from gramfit._input import frames
+
+            frames.check_aligned(tables)
+            self._columns = {name: frames.columns_of(value, name) for name, value in tables.items()}
+        table = self._columns["X"][0] if "X" in tables else {}
+        taken: set[Hashable] = set()
+        for name, value in others.items():
+            numbered = table and isinstance(value, int | np.integer)
+            if isinstance(value, str) or numbered or (name == "y" and table and is_name(value)):
+                wanted = value if isinstance(value, list) else [value]
+                _require(table, wanted, f"{name}=")
+                self._columns[name] = {n: table[n] for n in wanted}, isinstance(value, list)
+                taken.update(wanted)
+        self._features = {name: series for name, series in table.items() if name not in taken}
+
+    def features(
+        self, categorical: dict[Hashable, Any] | None, like: Schema | None, partial: bool
+    ) -> tuple[list[Field | Labels], Schema, int]:
+        """Return the columns of X, their schema, and the number of rows.
+
+        The schema has the levels that were spelled out or that `like` has, and None for the rest.
+        """
+        X = self._values["X"]
+        if "X" not in self._columns:
+            if categorical is not None or (like and any(like.levels)):
+                raise TypeError(
+                    f"categorical columns need X as a data frame, not {type(X).__name__}"
+                )
+            field, shape = read_array(X, "X")
+            schema = Schema(shape[1] if len(shape) == 2 else 1)
+            return [field], _matched(schema, like, shape), shape[0]
+
+        from gramfit._input import frames
+
+        columns, (table, is_table) = self._features, self._columns["X"]
+        if not is_table:
+            columns = {"x0" if name in (None, "") else name: s for name, s in columns.items()}
+        elif like and like.columns is not None:
+            _require(columns, like.columns, "the fit")
+            columns = {name: columns[name] for name in like.columns}
+        if like:
+            named = zip(columns, like.levels, strict=False)
+            declared: dict[Hashable, Any] = {name: v for name, v in named if v is not None}
+        else:
+            declared = categorical or {}
+            _require(columns, declared, "categorical=")
+        levels = tuple(declared.get(name) for name in columns)
+        schema = Schema(
+            len(columns), (), tuple(columns), levels, None, frames.backend_of(table.values())
+        )
+        schema = _matched(schema, like, (len(X), len(columns)))
+        fields: list[Field | Labels] = []
+        for name, series in columns.items():
+            if name not in declared and (like or not frames.is_categorical(series)):
+                fields.append(frames.series_field(series, place_of("X", name)))
+            elif partial and declared.get(name) is None and not frames.lists_levels(series):
+                raise ValueError(
+                    f"one chunk cannot tell all the levels of column {name!r}; "
+                    f"list them with categorical={{{name!r}: [...]}}"
+                )
+            else:
+                fields.append(frames.series_labels(series, place_of("X", name)))
+        return fields, schema, len(X)
+
+    def refuse_features_beyond(self, known: tuple[Hashable, ...]) -> None:
+        """Raise if X is a table with a feature that is not among those known."""
+        if len(self._features) > len(known) and self._columns["X"][1]:
+            new = [name for name in self._features if name not in known]
+            raise ValueError(
+                f"X has columns that the earlier rows lack: {new[:20]}; "
+                f"keep only the features {list(known)[:20]}"
+            )
+
+    def numbers(
+        self, name: str, rows: int, order: tuple[Hashable, ...] | None = None
+    ) -> tuple[tuple[Field, ...], tuple[int, ...], tuple[Hashable, ...] | None]:
+        """Return an argument's fields, the shape of one of its rows, and its columns' names.
+
+        Columns that have the names in `order` are put in that order.
+        """
+        if name not in self._columns:
+            field, shape = read_array(self._values[name], name)
+            _check_rows(name, shape[0], rows)
+            return (field,), shape[1:], None
+
+        from gramfit._input import frames
+
+        columns, is_table = self._columns[name]
+        if order and set(order) == set(columns):
+            columns = {column: columns[column] for column in order}
+        named = is_table or all(column not in (None, "") for column in columns)
+        fields = []
+        for column, series in columns.items():
+            _check_rows(name, len(series), rows)
+            fields.append(frames.series_field(series, place_of(name, column) if named else name))
+        return tuple(fields), (len(columns),) if is_table else (), tuple(columns) if named else None
+
+    def column(self, name: str, rows: int) -> Field | None:
+        """An optional argument with one number per row."""
+        if name not in self._values:
+            return None
+        fields, shape, _ = self.numbers(name, rows)
+        if shape not in ((), (1,)):
+            raise ValueError(
+                f"{name} must have one number per row, but its shape is {(rows, *shape)}"
+            )
+        return fields[0]
+
+    def labels(self, name: str, rows: int) -> Labels | None:
+        """An optional argument with one label per row."""
+        if name not in self._values:
+            return None
+        if name in self._columns:
+            from gramfit._input import frames
+
+            columns = list(self._columns[name][0].values())
+            if len(columns) != 1:
+                raise ValueError(f"{name} must have one label per row, but it has {len(columns)}")
+            labels = frames.series_labels(columns[0], name)
+        else:
+            value = self._values[name]
+            if is_name(value) and len(value) != rows and set(value) <= set(self._features):
+                raise ValueError(f"{name} takes one column, not {value}; combine them into one")
+            labels = read_labels(value, name)
+        _check_rows(name, len(labels.codes), rows)
+        return labels
+
+
+def _check_rows(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(f"X has {rows} rows, but {name} has {length}")
+
+
+def _require(columns: Mapping[Hashable, Any], wanted: Iterable[Hashable], who: str) -> None:
+    for name in wanted:
+        if name not in columns:
+            has = f"its columns are {list(columns)[:20]}" if columns else "it has no named columns"
+            raise ValueError(f"{who} needs column {name!r}, which X lacks; {has}")
+
+
+def _matched(schema: Schema, like: Schema | None, shape: tuple[int, ...]) -> Schema:
+    if like is None:
+        return schema
+    if schema.width != like.width:
+        hint = f"; a single row has shape (1, {like.width})" * (shape == (like.width,))
+        raise ValueError(f"X has shape {shape}, but the fit has {like.width} columns{hint}")
+    return like

@@ -1,0 +1,103 @@
+"""Telling tables in memory from batches and Dask collections, without importing their libraries."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from numbers import Number
+from typing import Any
+
+from gramfit._options import flag
+
+_FRAME_TYPES = {
+    "pandas": ("DataFrame", "Series", "Index", "ExtensionArray"),
+    "polars": ("DataFrame", "Series"),
+    "pyarrow": ("Table", "RecordBatch", "ChunkedArray", "Array"),
+}
+
+
+def is_frame(value: object) -> bool:
+    """Whether this is a table or a column of pandas, polars or Arrow. It imports none of them."""
+    kind: type = type(value)
+    return _is_frame_type(kind)
+
+
+@lru_cache(maxsize=64)
+def _is_frame_type(kind: type) -> bool:
+    ancestors = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
+    return any(name in _FRAME_TYPES.get(package, ()) for package, name in ancestors)
+
+
+def is_name(value: object) -> bool:
+    """Whether this names one column, or several."""
+    if isinstance(value, list):
+        return bool(value) and all(isinstance(item, str) for item in value)
+    return isinstance(value, str)
+
+
+def is_dask(value: object) -> bool:
+    dask = hasattr(value, "__dask_graph__") and sys.modules.get("dask")
+    return bool(dask and dask.is_dask_collection(value))
+
+
+def refuse_dask(name: str, value: object) -> None:
+    """numpy would convert a collection without a word, by fetching all of its rows."""
+    if is_dask(value):
+        raise TypeError(
+            f"{name} is a Dask collection, but this call needs its rows in memory; pass "
+            f"{name}.compute() if they fit. least_squares, gradient_descent, Gram.update and "
+            "Fit.predict work block by block when X is a Dask array or data frame"
+        )
+
+
+def is_stream(X: Any, y: Any) -> bool:
+    """Whether X is an iterable of batches rather than a table of rows."""
+    if (y is not None and not is_name(y)) or isinstance(X, str | bytes | Mapping):
+        return False
+    return isinstance(X, Iterable) and not (is_frame(X) or is_dask(X) or hasattr(X, "shape"))
+
+
+def batches(stream: Iterable[Any], y: Any, weights: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield (X, y, weights) for each batch."""
+    if weights is not None and not isinstance(weights, str):
+        raise TypeError("with batches, weights must be a column's name, or each batch's third item")
+    for index, batch in enumerate(stream):
+        if y is not None:
+            yield batch, y, weights
+        elif isinstance(batch, tuple | list) and len(batch) in (2, 3):
+            if isinstance(batch[0], Number):  # a row of a table, not a batch
+                raise TypeError("y is required, unless X is an iterable of (X, y) batches")
+            if len(batch) == 3 and weights is not None:
+                raise TypeError(f"batch {index} has weights of its own, beside weights={weights!r}")
+            yield batch[0], batch[1], batch[2] if len(batch) == 3 else weights
+        else:
+            raise TypeError(
+                f"without y, X must be an iterable of (X, y) or (X, y, weights) batches, but item "
+                f"{index} is a {type(batch).__name__}; for frames, name the target with y="
+            )
+
+
+@contextmanager
+def in_batch(index: int, noun: str = "batch") -> Iterator[None]:
+    """Say which batch a complaint about the data belongs to."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise
+        raise type(error)(f"{noun} {index}: {error}") from None
+
+
+@contextmanager
+def progress_bar(shown: bool, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yield a function that takes the count so far."""
+    if not flag("progress", shown):
+        yield lambda count: None
+        return
+    try:
+        from tqdm.auto import tqdm
+    except ImportError as error:
+        raise ImportError("progress=True needs tqdm, from gramfit's extra 'progress'") from error
+    with tqdm(total=total, unit=unit, unit_scale=True) as bar:
+        yield lambda count: bar.update(count - bar.n)
+        bar.total = total and bar.n  # a run that met its test early is complete

@@ -1,0 +1,1 @@
+"""What the solvers return, and how it is pickled."""

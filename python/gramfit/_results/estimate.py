@@ -1,0 +1,140 @@
+"""The records that a `Fit` and a `Fits` present, and that their pickles hold."""
+
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from gramfit._arrays import Array, Floats, Indices, frozen
+from gramfit._errors import AccuracyWarning, RankWarning, UnavailableError, warn
+from gramfit._input.data import Data
+from gramfit._model import Model
+from gramfit._native import core
+from gramfit._native.threads import thread_count
+
+PROMISED_DIGITS = 11
+STATUSES = np.array(["ok", "too few rows", "rank deficient", "beyond float64"], object)
+
+
+class History(NamedTuple):
+    """The recorded steps of an iterative solver; row 0 is the start.
+
+    Examples
+    --------
+    >>> fit = gf.gradient_descent([0, 1], [1, 3], learning_rate=0.1, max_iter=2, tol=0, record=True)
+    >>> fit.history.params
+    array([[0.  , 0.  ],
+           [0.4 , 0.3 ],
+           [0.69, 0.53]])
+    """
+
+    params: Floats  #: shape (records, p), or (records, p, k) for k targets
+    gradient_norm2: Floats  #: ‖g‖² in the raw parameters
+    score: Floats  #: R² on the training data, or in SGD on the batch
+    steps: Indices  #: the step that each row belongs to
+
+
+class Covariance(NamedTuple):
+    """Per target, the covariance is scale² times that of its spread."""
+
+    kind: str
+    spreads: list[core.Spread]
+    scales: list[float]
+    freedom: int  # of the t distribution
+    correction: float = 1.0  # the small-sample factor, whose root is part of each scale
+
+
+class Estimate(NamedTuple):
+    """A solution, and how it came about."""
+
+    solution: core.Solution
+    model: Model
+    n_dropped: int = 0
+    weighted: bool = False
+    method: str = "least_squares"
+    converged: bool = True
+    n_iter: int = 0
+    history: History | None = None
+    robust: Covariance | None = None
+
+    @property
+    def iterative(self) -> bool:
+        return self.method != "least_squares"
+
+    def rank(self) -> int:
+        if self.solution.rank >= 0:
+            return self.solution.rank
+        gram, intercept = self.solution.gram or self.unknown("rank"), self.model.intercept
+        threads = thread_count(self.model.options.threads)
+        return gram.spread(core.Objective(intercept), threads).rank - intercept
+
+    def predict(self, data: Data) -> Floats:
+        """A column for each target."""
+        data = self.model.view(data)._replace(weights=None)
+        out = np.empty((data.rows, self.model.schema.n_targets), order="F")
+        threads = self.model.threads(data.rows)
+        if not self.solution.predict(data, out, threads):
+            data.check_values(threads)
+        if data.keep is not None:
+            out[~data.keep] = np.nan
+        return out
+
+    def measure(self, X: Any, y: Any, weights: Any) -> tuple[Floats, core.Gram]:
+        """The residual norms, and the Gram of y alone."""
+        if y is None:
+            raise TypeError("y is required")
+        data = self.model.view(self.model.read(X, y, weights))
+        threads = self.model.threads(data.rows)
+        with data.explained():
+            residuals = self.solution.measure(data, threads)
+        constant = core.targets_gram(data, threads)
+        if constant.rows == 0:
+            raise ValueError("no rows are left to score: each is missing or has zero weight")
+        return residuals, constant
+
+    def residual_norms(self, member: str) -> Floats:
+        norms = self.solution.residual_norms
+        return norms if len(norms) else self.unknown(member)
+
+    def unknown(self, member: str) -> NoReturn:
+        raise UnavailableError(
+            f"{member} is not known after this {self.method} run, which kept no sums over all "
+            "of its rows; score() and mse() measure a fit on any data"
+        )
+
+    def per_target(self, values: Floats) -> Any:
+        return frozen(values) if self.model.schema.y_shape else float(values[0])
+
+    def warn_of_trouble(self) -> "Estimate":
+        solution, model, trouble = self.solution, self.model, None
+        if undetermined := solution.undetermined:
+            names = model.term_names()
+            trouble = "linearly dependent or constant columns: "
+            trouble += ", ".join(names[t] for t in undetermined[:30])
+            trouble += f" and {len(undetermined) - 30} more" * (len(undetermined) > 30)
+        elif solution.gram is None and solution.rank >= 0 and not model.options.l2:
+            trouble = f"{model.size - 1} terms in {solution.rows} rows have rank {solution.rank}"
+        if trouble:
+            outcome = "The data do not determine their coefficients; those of least norm are given"
+            warn(f"{trouble}. {outcome}", RankWarning)
+        if solution.digits < PROMISED_DIGITS:
+            warn(
+                f"the problem is so ill-conditioned that only about {solution.digits:.0f} digits "
+                "of the coefficients are assured; centre the features, or lower the degree",
+                AccuracyWarning,
+            )
+        return self
+
+
+class Estimates(NamedTuple):
+    """Many solutions. Each array's first axis runs over them."""
+
+    model: Model
+    grouped: bool
+    keys: Array
+    n_rows: Indices
+    params: Floats  # × terms × targets
+    stderr: Floats  # likewise
+    r2: Floats  # × targets
+    status: Array  # indices into STATUSES
+    shifts: Floats  # × variables; this and the next serve predictions, and are empty for windows
+    shifted: Floats  # × terms × targets × the high and the low part

@@ -1,0 +1,373 @@
+"""The result of every solver."""
+
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gramfit._arrays import Floats, frozen
+from gramfit._errors import UnavailableError
+from gramfit._input.containers import is_dask
+from gramfit._native import core
+from gramfit._native.threads import thread_count
+from gramfit._options import choice
+from gramfit._results import storage, summary
+from gramfit._results.estimate import Estimate, History
+from gramfit._results.inference import Inference
+
+
+class Fit:
+    """A fitted model. It cannot be changed, holds no training rows, and pickles as plain data.
+
+    Examples
+    --------
+    >>> fit = gf.least_squares([1, 2, 3, 4], [2, 4, 3, 6])
+    >>> fit
+    Fit(least_squares, 4 rows, intercept=1, x0=1.1)
+    >>> fit.stderr.round(4)
+    array([1.423 , 0.5196])
+    """
+
+    _estimate: Estimate
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.__dict__["_estimate"] = estimate
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a Fit cannot be changed")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("a Fit cannot be changed")
+
+    @property
+    def params(self) -> Floats:
+        """The intercept, if there is one, and then `coef`."""
+        model = self._estimate.model
+        return self._estimate.solution.user_params(model.first, not model.schema.y_shape)
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients of the raw terms: shape (m,), or (m, k) for k targets."""
+        return self._estimate.solution.user_params(1, not self._estimate.model.schema.y_shape)
+
+    @property
+    def intercept(self) -> Any:
+        """A float, or one per target; 0 without an intercept."""
+        return self._estimate.per_target(self._estimate.solution.params[0])
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the terms that `coef` multiplies."""
+        return self._estimate.model.term_names()[1:]
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names that go with `params`."""
+        return self._estimate.model.term_names()[self._estimate.model.first :]
+
+    @property
+    def target_names(self) -> list[str]:
+        """The names of the columns of y."""
+        return self._estimate.model.schema.target_names()
+
+    @property
+    def n_rows(self) -> int:
+        """The number of training rows with weight."""
+        return self._estimate.solution.rows or self._estimate.unknown("n_rows")
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out under ``missing="drop"``."""
+        return self._estimate.n_dropped
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver met its stopping test; always true of `least_squares`."""
+        return self._estimate.converged
+
+    @property
+    def n_iter(self) -> int:
+        """The steps taken; 0 for `least_squares`."""
+        return self._estimate.n_iter
+
+    @property
+    def history(self) -> History | None:
+        """The recorded steps, or None without ``record=``."""
+        return self._estimate.history
+
+    @property
+    def rss(self) -> Any:
+        """The weighted sum of squared training residuals."""
+        with np.errstate(over="ignore"):
+            return self._estimate.per_target(self._estimate.residual_norms("rss") ** 2)
+
+    @property
+    def r2(self) -> Any:
+        """R² on the training data; uncentred without an intercept, and NaN for a constant y."""
+        residual = self._estimate.residual_norms("r2")
+        total = self._estimate.solution.total_norms(self._estimate.model.intercept)
+        return self._estimate.per_target(1 - (residual / np.where(total > 0, total, np.nan)) ** 2)
+
+    @cached_property
+    def rank(self) -> int:
+        """The rank of the features, centred if there is an intercept."""
+        return self._estimate.rank()
+
+    @cached_property
+    def singular_values(self) -> Floats:
+        """Of the weighted features, centred if there is an intercept; the largest first."""
+        solution, model = self._estimate.solution, self._estimate.model
+        if gram := solution.gram:
+            root = gram.feature_root(model.intercept, thread_count(model.options.threads))
+        elif solution.rank >= 0:
+            root = solution.feature_root
+        else:
+            self._estimate.unknown("singular_values")
+        values = np.zeros(min(self.n_rows, model.size - 1))
+        found = np.linalg.svd(root, compute_uv=False)[: len(values)]
+        values[: len(found)] = found
+        return frozen(values)
+
+    def predict(self, X: Any) -> Any:
+        """Return the fitted values at X: shape (n,), or (n, k) for k targets.
+
+        A frame's columns are matched by name. Rows with missing values are an error, or NaN if the
+        fit was made with ``missing="drop"``. A Dask collection gives a lazy result.
+
+        Examples
+        --------
+        >>> gf.least_squares([0, 1, 2], [1, 3, 5]).predict([10, 20])
+        array([21., 41.])
+        """
+        model = self._estimate.model
+        if is_dask(X):
+            from gramfit._input import dask
+
+            # The scheduler already runs a task on each core.
+            model = model.replace(threads=model.options.threads or 1)
+            predict = Fit(self._estimate._replace(model=model)).predict
+            return dask.map_rows(predict, X, self.target_names)
+        return model.shaped(self._estimate.predict(model.read(X)))
+
+    def score(self, X: Any, y: Any, weights: Any = None) -> float:
+        """Return R² on (X, y) as scikit-learn defines it, averaged over the targets.
+
+        Examples
+        --------
+        >>> gf.least_squares([0, 1, 2], [1, 3, 5]).score([3, 4], [7, 9])
+        1.0
+        """
+        residuals, constant = self._estimate.measure(X, y, weights)
+        return core.mean_score(residuals, constant.target_norms(True))
+
+    def mse(self, X: Any, y: Any, weights: Any = None) -> float:
+        """Return the mean squared error on (X, y), averaged over the targets.
+
+        Examples
+        --------
+        >>> round(gf.least_squares([0, 1, 2], [1, 3, 5]).mse([3, 4], [8, 10]), 9)
+        1.0
+        """
+        residuals, constant = self._estimate.measure(X, y, weights)
+        return float(np.mean(residuals**2) / constant.total_weight())
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance that the inference rests on."""
+        robust = self._inference.robust
+        return robust.kind if robust else "classical"
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return self._inference.df_resid
+
+    @property
+    def sigma(self) -> Any:
+        """The residual standard deviation, at weight 1."""
+        return self._estimate.per_target(self._inference.sigmas)
+
+    @cached_property
+    def stderr(self) -> Floats:
+        """The standard errors of `params`; NaN for those that the data do not determine."""
+        inference = self._inference
+        if inference.solution.gram is None:
+            return frozen(np.full_like(self.params, np.nan))
+        norms = [np.hypot.reduce(root, axis=1, initial=0) for root in inference.roots]
+        return frozen(inference.model.shaped(np.column_stack(norms) * inference.covariance.scales))
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The covariance of `params`: shape (p, p), or (k, p, p) for k targets."""
+        scaled = map(np.multiply, self._inference.roots, self._inference.covariance.scales)
+        matrices = np.array([root @ root.T for root in scaled])
+        return frozen(matrices if self._estimate.model.schema.y_shape else matrices[0])
+
+    @property
+    def tvalues(self) -> Floats:
+        """`params` over `stderr`."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return frozen(self.params / self.stderr)
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided, from Student's t."""
+        from scipy.special import stdtr
+
+        return frozen(2 * stdtr(self._inference.freedom, -np.abs(self.tvalues)))
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Return confidence intervals for `params`, with low and high along a new last axis.
+
+        Examples
+        --------
+        >>> gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5]).conf_int(0.9).round(2)
+        array([[-4.16,  4.16],
+               [-0.42,  2.62]])
+        """
+        half = self._inference.quantile(level) * self.stderr
+        return np.stack([self.params - half, self.params + half], axis=-1)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", weights: Any = None
+    ) -> tuple[Floats, Floats]:
+        """Return (low, high) for new observations at X, or with ``kind="mean"`` for their mean.
+
+        The prediction interval of a weighted fit needs the new observations' `weights`.
+
+        Examples
+        --------
+        >>> low, high = gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5]).predict_interval([5])
+        >>> low.round(1), high.round(1)
+        (array([-2.4]), array([13.4]))
+        """
+        observed = choice("kind", kind, ("prediction", "mean")) == "prediction"
+        inference, model = self._inference, self._estimate.model
+        quantile, covariance = inference.quantile(level), inference.covariance
+        if observed and self._estimate.weighted and weights is None:
+            raise ValueError("a weighted fit's prediction interval needs the new rows' weights=")
+        data = model.view(model.read(X, weights=weights if observed else None))
+        centre, threads = self._estimate.predict(data), model.threads(data.rows)
+        errors = np.empty_like(centre)
+        for k, spread in enumerate(covariance.spreads):
+            spread.prediction_errors(data._replace(weights=None), errors[:, k], threads)
+        errors *= covariance.scales
+        if observed and data.weights is not None:
+            data.check_values(threads)
+            with np.errstate(divide="ignore"):
+                errors = np.hypot(errors, inference.sigmas / np.sqrt(data.dense(data.weights)))
+        elif observed:
+            errors = np.hypot(errors, inference.sigmas)
+        return model.shaped(centre - quantile * errors), model.shaped(centre + quantile * errors)
+
+    @property
+    def r2_adjusted(self) -> Any:
+        """R², adjusted for the number of parameters."""
+        unexplained, total = 1 - self.r2, self.n_rows - self._estimate.model.intercept
+        return 1 - unexplained * total / (self.df_resid or np.nan)
+
+    @cached_property
+    def fvalue(self) -> Any:
+        """The F statistic of all coefficients but the intercept; a robust fit's is Wald's."""
+        return self._estimate.per_target(self._inference.f_statistics())
+
+    @property
+    def f_pvalue(self) -> Any:
+        """The p value of `fvalue`."""
+        from scipy.special import fdtrc
+
+        freedom = self._inference.freedom
+        return self._estimate.per_target(fdtrc(self.rank, freedom, np.atleast_1d(self.fvalue)))
+
+    @property
+    def log_likelihood(self) -> Any:
+        """Under normal errors with variances inverse to the weights."""
+        gram = self._inference.solution.gram or self._estimate.unknown("log_likelihood")
+        n = self.n_rows
+        with np.errstate(divide="ignore"):
+            log_variance = 2 * np.log(self._estimate.solution.residual_norms) - np.log(n)
+        twice = gram.log_weights - n * (np.log(2 * np.pi) + log_variance + 1)
+        return self._estimate.per_target(twice / 2)
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion; the variance does not count as a parameter."""
+        return 2 * (self.n_rows - self.df_resid) - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> Any:
+        """The Bayesian information criterion."""
+        return float(np.log(self.n_rows)) * (self.n_rows - self.df_resid) - 2 * self.log_likelihood
+
+    @property
+    def digits(self) -> float:
+        """The estimated correct digits of `params`, each against its size or standard error."""
+        if (method := self._estimate.method) != "least_squares":
+            raise UnavailableError(f"digits is known only of least_squares, not of {method}")
+        return self._estimate.solution.digits
+
+    def summary(self, level: float = 0.95) -> summary.Summary:
+        """Return a report that prints as text, and shows as HTML in a notebook.
+
+        Examples
+        --------
+        >>> "std err" in str(gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5]).summary())
+        True
+        """
+        told = {name: getattr(self, name) for name in summary.MEMBERS if hasattr(self, name)}
+        return summary.summarise(self._estimate, self._columns(level), told, level)
+
+    def to_frame(self, level: float = 0.95, backend: str | None = None) -> Any:
+        """Return the coefficient table, one row per target and parameter.
+
+        `backend` is "pandas", "polars" or "pyarrow"; by default that of X, or else pandas.
+
+        Examples
+        --------
+        >>> list(gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5]).to_frame().columns)
+        ['term', 'coef', 'stderr', 't', 'p', 'low', 'high']
+        """
+        from gramfit._input.frames import to_frame
+
+        targets, terms = self.target_names, self.param_names
+        columns: dict[str, Any] = {"term": terms * len(targets)}
+        if self._estimate.model.schema.y_shape:
+            columns = {"target": [name for name in targets for _ in terms]} | columns
+        columns |= {name: v.T.flatten() for name, v in self._columns(level).items()}
+        return to_frame(columns, backend or self._estimate.model.schema.backend or "pandas")
+
+    def __repr__(self) -> str:
+        parts = [self._estimate.method]
+        parts += [f"{self._estimate.solution.rows} rows"] if self._estimate.solution.rows else []
+        if self._estimate.iterative:
+            parts.append(f"{self.n_iter} steps" + ("" if self.converged else " (not converged)"))
+        if self.params.ndim == 1 and len(self.params) <= 6:
+            parts += [
+                f"{n}={v:.6g}" for n, v in zip(self.param_names, self.params + 0, strict=True)
+            ]
+        else:
+            parts.append(f"params of shape {self.params.shape}")
+        return f"Fit({', '.join(parts)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return storage.fit_state(self._estimate)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__["_estimate"] = storage.restore_fit(state)
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self._estimate)
+
+    def _columns(self, level: float) -> dict[str, Floats]:
+        """The columns of the coefficient table, each of shape (parameters, targets)."""
+        columns = {"coef": self.params}
+        if hasattr(self, "stderr"):
+            low, high = np.moveaxis(self.conf_int(level), -1, 0)
+            columns.update(stderr=self.stderr, t=self.tvalues, p=self.pvalues, low=low, high=high)
+        return {name: values.reshape(len(values), -1) for name, values in columns.items()}
+
+
+def estimate_of(fit: Fit) -> Estimate:
+    """What a fit is made of, for the rest of the package."""
+    return fit._estimate  # noqa: SLF001

@@ -1,0 +1,113 @@
+"""A fit's report, as text and as HTML."""
+
+import html
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gramfit._arrays import Floats
+from gramfit._results.estimate import Estimate
+
+_MEASURES = {
+    "r2": "R²",
+    "r2_adjusted": "adjusted R²",
+    "sigma": "residual sd",
+    "fvalue": "F",
+    "f_pvalue": "p of F",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+#: The members of a `Fit` that a report shows, where the fit has them.
+MEMBERS = ["n_rows", "df_resid", "cov_type", *_MEASURES]
+
+
+class Section(NamedTuple):
+    """One target's part of a report."""
+
+    title: str
+    facts: list[tuple[str, str]]
+    table: list[list[str]]  # the first row is the header
+
+
+class Summary(str):
+    """The text of a report. A notebook shows it as tables instead."""
+
+    _sections: list[Any]  # plain tuples, so that a pickle names nothing private
+
+    def __new__(cls, text: str, sections: Sequence[Section] = ()) -> Self:
+        summary = super().__new__(cls, text)
+        summary._sections = list(map(tuple, sections))
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return "\n".join(_as_html(Section(*section)) for section in self._sections)
+
+
+def summarise(
+    estimate: Estimate, columns: dict[str, Floats], members: dict[str, Any], level: float
+) -> Summary:
+    model = estimate.model
+    tail = 50 * (1 - level)
+    headers = {"stderr": "std err", "low": f"{tail:.4g}%", "high": f"{100 - tail:.4g}%"}
+    sections = []
+    for k, target in enumerate(model.schema.target_names()):
+        table = [["", *(headers.get(name, name) for name in columns)]]
+        for j, term in enumerate(model.term_names()[model.first :]):
+            cells = (f"{v[j, k]:.{3 if name in ('t', 'p') else 6}g}" for name, v in columns.items())
+            table.append([term, *cells])
+        sections.append(
+            Section(f"{target}, by {estimate.method}", _facts(estimate, members, k), table)
+        )
+    return Summary("\n\n".join(map(_as_text, sections)), sections)
+
+
+def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tuple[str, str]]:
+    options, terms = estimate.model.options, estimate.model.size - 1
+    facts = [("rows", f"{members['n_rows']:,}")] if "n_rows" in members else []
+    facts += [("rows dropped as missing", f"{estimate.n_dropped:,}")] * bool(estimate.n_dropped)
+    facts += [(name, f"{v:g}") for name, v in (("l2", options.l2), ("l1", options.l1)) if v]
+    facts += [("constraint", "non-negative")] * options.positive
+    if estimate.iterative:
+        facts += [("steps", f"{estimate.n_iter:,}")]
+        facts += [("converged", "yes" if estimate.converged else "no")]
+    if "df_resid" in members:
+        facts += [("rank", f"{estimate.rank()} of {terms}")] * (estimate.rank() < terms)
+        facts += [("residual df", f"{members['df_resid']:,}"), ("covariance", members["cov_type"])]
+    for name, label in (
+        _MEASURES | ({} if options.intercept else {"r2": "R² (uncentred)"})
+    ).items():
+        if name in members:
+            facts.append((label, f"{np.atleast_1d(members[name])[target]:.6g}"))
+    return facts
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def _as_text(section: Section) -> str:
+    header, *body = _aligned(section.table)
+    facts = _aligned([list(fact) for fact in section.facts])
+    return "\n".join([section.title, "", header, "-" * len(header), *body, "", *facts])
+
+
+def _as_html(section: Section) -> str:
+    def row(cells: list[str] | tuple[str, str], tag: str = "td") -> str:
+        label, *rest = map(html.escape, cells)
+        return f"<tr><th>{label}</th>{''.join(f'<{tag}>{cell}</{tag}>' for cell in rest)}</tr>"
+
+    header, *body = section.table
+    # The classes keep a notebook's MathJax from reading dollar signs in names as formulas.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<table><caption>{html.escape(section.title)}</caption>"
+        f"<thead>{row(header, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody></table>"
+        f"<table>{''.join(map(row, section.facts))}</table></div>"
+    )

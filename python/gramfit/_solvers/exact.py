@@ -1,0 +1,151 @@
+"""Least squares by the normal equations."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gramfit._errors import BadValue
+from gramfit._input.containers import is_dask, is_stream
+from gramfit._input.data import Data, Reader
+from gramfit._input.schema import Schema
+from gramfit._model import Model, make_model
+from gramfit._native import core
+from gramfit._options import Categorical, Options
+from gramfit._results.estimate import Estimate
+from gramfit._results.fit import Fit
+from gramfit._results.inference import Inference, check_cov_options
+from gramfit._solvers.gram import sum_pieces
+
+_EXACT = tuple(Estimate._field_defaults.values())[2:]
+
+
+def least_squares(
+    X: Any,
+    y: Any = None,
+    *,
+    degree: int = 1,
+    interactions: bool = False,
+    intercept: bool = True,
+    weights: Any = None,
+    l2: float = 0,
+    l1: float = 0,
+    positive: bool = False,
+    missing: str = "raise",
+    categorical: Categorical = None,
+    cov_type: str = "classical",
+    clusters: Any = None,
+    lags: int | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Minimise ½Σw·r² + ½·l2·‖coef‖² + l1·‖coef‖₁, to 11 digits whatever the units and offsets.
+
+    Parameters
+    ----------
+    X : array of shape (n, p) or (n,), data frame, sparse matrix, Dask collection, or batches
+        Batches are an iterable of ``(X, y)`` or ``(X, y, weights)``, or of frames with `y` a name.
+    y : array of shape (n,) or (n, k), or the name or names of columns of X
+    degree : int
+        Powers 1..degree of each feature, ordered by power; 0 fits the intercept alone.
+    interactions : bool
+        Also the cross terms, in the order of scikit-learn's ``PolynomialFeatures``.
+    intercept : bool
+        It is never penalised.
+    weights : array of shape (n,) or a column's name, optional
+        Precisions, 1/σ². A zero weight drops its row, from the degrees of freedom too.
+    l2, l1 : float
+        Ridge and lasso penalties on the raw coefficients. Scikit-learn's ``Ridge(alpha)`` is
+        ``l2=alpha``, and its ``Lasso(alpha)`` is ``l1=alpha * Σw``.
+    positive : bool
+        Keep the coefficients non-negative.
+    missing : "raise" or "drop"
+        What to do with rows that hold NaN or null.
+    categorical : list of names, or dict of name to levels, optional
+        Columns to code as dummies against their first level, beside those of a categorical dtype.
+    cov_type : "classical", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+    clusters : labels of shape (n,) or a column's name, for ``cov_type="cluster"``
+    lags : int, for ``cov_type="HAC"``
+    threads : int, optional
+        By default ``GRAMFIT_THREADS``, else ``OMP_NUM_THREADS``, else the usable CPUs.
+    progress : bool
+        Show a bar while batches or Dask blocks are read.
+
+    Warns
+    -----
+    RankWarning
+        If columns are dependent. The coefficients are then those of least norm.
+    AccuracyWarning
+        If fewer than 11 digits can be assured.
+
+    Examples
+    --------
+    >>> seconds = 1.7e9 + np.arange(6)
+    >>> gf.least_squares(seconds, [1, 3, 5, 7, 9, 11]).coef
+    array([2.])
+    """
+    robust = cov_type != "classical" or clusters is not None or lags is not None
+    if (
+        type(X) is type(y) is np.ndarray
+        and categorical is None
+        and interactions is positive is robust is False
+        and 1 == y.ndim <= X.ndim <= 2
+        and len(X) == len(y) > 0
+        and X.dtype.kind in "fiu"
+        and y.dtype.kind in "fiub"
+        and (weights is None or _is_column_like(weights, y))
+        and missing == "raise"
+    ):  # nothing to convert, which for small fits would be most of the time taken
+        try:
+            model = _plain_model(X.shape[1:], degree, intercept, l2, l1, threads)
+        except TypeError:  # an option that cannot be hashed; its own check names it below
+            pass
+        else:
+            members = (len(y), (X,), (y,), weights, None, model.schema, None, None)
+            return Fit(_solve(model, tuple.__new__(Data, members), 0))
+
+    options = Options.of(locals())
+    if robust:
+        check_cov_options(cov_type, clusters, lags)
+        if l2 or l1 or positive:
+            raise ValueError(f"{cov_type=} does not hold for a penalised or constrained fit")
+    if is_dask(X) or is_stream(X, y):
+        if robust:
+            raise ValueError(f"{cov_type=} needs a second pass, so the rows must be in memory")
+        return Fit(sum_pieces(options, X, y, weights, progress).solve().warn_of_trouble())
+
+    data = Reader(options).read(X, y, weights, clusters=clusters)
+    model = make_model(data.schema, options)
+    estimate = _solve(model, data, data.n_dropped)
+    if robust:
+        sandwich = Inference(estimate).sandwich(model.view(data), cov_type, lags)
+        estimate = estimate._replace(robust=sandwich)
+    return Fit(estimate)
+
+
+def _is_column_like(weights: Any, y: Any) -> bool:
+    return type(weights) is np.ndarray and weights.shape == y.shape and weights.dtype.kind in "fiub"
+
+
+@lru_cache(maxsize=64, typed=True)
+def _plain_model(
+    row_shape: tuple[int, ...],
+    degree: int,
+    intercept: bool,
+    l2: float,
+    l1: float,
+    threads: int | None,
+) -> Model:
+    """Checking the options takes longer than a small fit."""
+    return Model(Schema(row_shape[0] if row_shape else 1), Options.of(locals()))
+
+
+def _solve(model: Model, data: Data, n_dropped: int) -> Estimate:
+    table, threads = model.view(data), model.threads(data.rows)
+    try:
+        solution, untroubled = core.least_squares(table, model.terms, model.objective, threads)
+    except BadValue as bad:
+        raise table.explain(bad) from None
+    members = (solution, model, n_dropped, data.weights is not None)
+    estimate = tuple.__new__(Estimate, members + _EXACT)  # quicker than its own constructor
+    return estimate if untroubled else estimate.warn_of_trouble()

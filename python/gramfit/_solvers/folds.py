@@ -1,0 +1,108 @@
+"""The `folds` option, as pairs of training and test Grams."""
+
+import numbers
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gramfit._arrays import Array, Indices, Mask
+from gramfit._input.containers import is_frame
+from gramfit._input.data import Data
+from gramfit._model import Model
+from gramfit._native import core
+from gramfit._options import integer
+
+Split: TypeAlias = tuple[core.Gram, core.Gram]
+
+
+def are_labels(folds: Any) -> bool:
+    """Whether `folds` has one label per row, or names a column that does."""
+    if isinstance(folds, str):
+        return folds != "loo"
+    if isinstance(folds, list | tuple):
+        return not (folds and isinstance(folds[0], list | tuple))
+    return is_frame(folds) or np.ndim(folds) > 0
+
+
+def fold_grams(
+    model: Model, data: Data, folds: Any, seed: int, threads: int
+) -> tuple[core.Gram, Iterator[Split]]:
+    """Return the Gram of all rows, and each fold's (training, test) Grams."""
+    live = data.live()
+    if data.labels:
+        codes, keys = data.labels.only_seen(live)
+        count = len(keys)
+    elif isinstance(folds, numbers.Number) or folds is None:
+        count = integer("folds", folds, 2)
+        codes = _dealt(count, data.rows, live, integer("seed", seed, 0))
+    elif not isinstance(folds, Iterable):
+        raise TypeError(
+            'folds must be a count, labels, (train, test) pairs or "loo", not a '
+            f"{type(folds).__name__}; for a scikit-learn splitter, pass splitter.split(X, y)"
+        )
+    else:
+        splits = [_checked(split, data.rows) for split in folds]
+        if (codes := _as_partition(splits, data.rows)) is None:  # type: ignore[assignment]
+            pairs = (tuple(model.gram(data, side) for side in pair) for pair in splits)
+            return model.gram(data), (_with_rows(*pair) for pair in pairs)
+        count = len(splits)
+    if count < 2:
+        raise ValueError(f"folds must hold at least two distinct labels, but has {count}")
+
+    order, bounds = core.sort_by_code(codes, count)
+    parts = [model.gram(data, order[a:b]) for a, b in pairwise(bounds)]
+    for part in parts:
+        _with_rows(part, part)
+
+    def add(*grams: core.Gram) -> core.Gram:
+        return core.merge(grams, model.terms, threads)
+
+    # Nothing is subtracted: a training set is the folds before plus the folds after.
+    before = list(accumulate(parts, add))
+    after = list(accumulate(reversed(parts[1:]), add))[::-1]
+    trains = (add(*before[k - 1 : k] if k else (), *after[k : k + 1]) for k in range(count))
+    return before[-1], zip(trains, parts, strict=True)
+
+
+def _dealt(count: int, rows: int, live: Mask | None, seed: int) -> Array:
+    """A random fold for each row, in as few bytes as will hold it: shuffling waits on memory."""
+    size = rows if live is None else int(live.sum())
+    if count > size:
+        raise ValueError(f"folds must be at most {size}, the rows with weight, not {count}")
+    dealt = np.tile(np.arange(count, dtype=np.min_scalar_type(count)), size // count + 1)[:size]
+    np.random.default_rng(seed).shuffle(dealt)
+    if live is None:
+        return dealt
+    # Dropped rows take no place in the shuffle: the folds are those of the data without them.
+    codes = np.zeros(rows, dealt.dtype)
+    codes[live] = dealt
+    return codes
+
+
+def _with_rows(train: core.Gram, test: core.Gram) -> Split:
+    if not (train.rows and test.rows):
+        raise ValueError("a fold has no training or no test rows with weight")
+    return train, test
+
+
+def _checked(split: Any, rows: int) -> tuple[Indices, Indices]:
+    sides = [np.asarray(side) for side in split]
+    if len(sides) != 2 or any(s.ndim != 1 or s.dtype.kind not in "iu" or not len(s) for s in sides):
+        raise ValueError("each of folds must be a (train, test) pair of non-empty integer indices")
+    if any(side.min() < 0 or side.max() >= rows for side in sides):
+        raise ValueError(f"folds holds an index outside 0..{rows - 1}")
+    return sides[0].astype(np.intp), sides[1].astype(np.intp)
+
+
+def _as_partition(splits: list[tuple[Indices, Indices]], rows: int) -> Indices | None:
+    """Each row's fold, if every row is tested once and trained on otherwise; one pass then does."""
+    if not splits:
+        raise ValueError("folds is empty")
+    codes = np.full(rows, -1, np.intp)
+    for fold, (train, test) in enumerate(splits):
+        if (np.bincount(np.concatenate([train, test]), minlength=rows) != 1).any():
+            return None
+        codes[test] = fold
+    return codes if sum(len(test) for _, test in splits) == rows and codes.min() >= 0 else None

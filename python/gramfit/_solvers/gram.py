@@ -1,0 +1,199 @@
+"""The sums that least squares needs, as a value that grows and adds."""
+
+import os
+import threading
+from typing import Any, NamedTuple
+
+from gramfit._input.containers import batches, in_batch, is_dask, progress_bar
+from gramfit._input.data import Data, Reader
+from gramfit._model import Model, make_model
+from gramfit._native import core
+from gramfit._options import Categorical, Options, flag
+from gramfit._results import storage
+from gramfit._results.estimate import Estimate
+from gramfit._results.fit import Fit
+
+_SHAPING = ("degree", "interactions", "intercept")  # the options that sums depend on
+
+
+class Sums(NamedTuple):
+    """What is kept of some rows. Adding makes new sums, so a failure changes nothing."""
+
+    options: Options
+    model: Model | None = None  # None until rows have settled the columns
+    gram: core.Gram | None = None  # None until one has weight
+    n_dropped: int = 0
+    weighted: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return self.gram.rows if self.gram else 0
+
+    def read(self, X: Any, y: Any, weights: Any) -> Data:
+        if y is None:
+            raise TypeError("y is required")
+        like = self.model.schema if self.model else None
+        return Reader(self.options, like, partial=True, closed=True).read(X, y, weights)
+
+    def of(self, data: Data) -> "Sums":
+        """The sums of that data alone."""
+        if not data.rows:
+            return Sums(self.options, self.model)
+        model = make_model(data.schema, self.options)
+        gram, weighted = model.gram(model.view(data)), data.weights is not None
+        return Sums(self.options, model, gram if gram.rows else None, data.n_dropped, weighted)
+
+    def of_rows(self, X: Any, y: Any, weights: Any, progress: bool = False) -> "Sums":
+        """The sums of those rows alone, which are in memory or a Dask collection."""
+        if not is_dask(X):
+            return self.of(self.read(X, y, weights))
+        from gramfit._input import dask
+
+        # The scheduler already runs a task on each core.
+        empty = Sums(self.options.replace(threads=self.options.threads or 1), self.model)
+        return dask.sum_blocks(empty.of_rows, Sums.plus, (X, y, weights), progress)
+
+    def plus(self, other: "Sums") -> "Sums":
+        for name in _SHAPING:
+            if (ours := getattr(self.options, name)) != (theirs := getattr(other.options, name)):
+                raise ValueError(f"these Grams do not add: {name}={ours} against {theirs}")
+        model, gram = self.model or other.model, self.gram or other.gram
+        if model and other.model and (why := model.schema.difference(other.model.schema)):
+            raise ValueError(f"these rows do not add to the Gram: {why}")
+        if model and self.gram and other.gram:
+            gram = core.merge([self.gram, other.gram], model.terms, model.threads(model.size))
+        if model and model.options is not self.options:
+            model = make_model(model.schema, self.options)
+        n_dropped, weighted = self.n_dropped + other.n_dropped, self.weighted or other.weighted
+        return Sums(self.options, model, gram, n_dropped, weighted)
+
+    def whole(self, **objective: Any) -> tuple[core.Gram, Model]:
+        if self.gram is None or self.model is None:
+            raise ValueError("there are no rows to fit: none were given, or none has weight")
+        return self.gram, self.model.replace(**objective) if objective else self.model
+
+    def solve(self, **objective: Any) -> Estimate:
+        gram, model = self.whole(**objective)
+        solution = gram.solve(model.objective, model.threads(model.size))
+        return Estimate(solution, model, self.n_dropped, self.weighted)
+
+    def state(self) -> storage.State:
+        schema = self.model.schema if self.model else None
+        sums = self.gram and core.state_of(self.gram)
+        tally = {"n_dropped": self.n_dropped, "weighted": self.weighted}
+        return storage.state_of(self.options, schema, sums=sums, **tally)
+
+    @staticmethod
+    def restore(state: storage.State) -> "Sums":
+        return Sums(*storage.restore_sums(state))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way between Dask's workers."""
+        return Sums.restore, (self.state(),)
+
+
+def sum_pieces(options: Options, X: Any, y: Any, weights: Any, progress: bool) -> Sums:
+    """The sums of a Dask collection, or of all of an iterable of batches."""
+    sums = Sums(options)
+    if is_dask(X):
+        return sums.plus(sums.of_rows(X, y, weights, flag("progress", progress)))
+    with progress_bar(progress, None, " rows") as report:
+        for index, batch in enumerate(batches(X, y, weights)):
+            with in_batch(index):
+                sums = sums.plus(sums.of_rows(*batch))
+            report(sums.n_rows)
+    return sums
+
+
+class Gram:
+    """The cross-products of the rows seen so far: exact least squares, one chunk at a time.
+
+    Its size does not depend on the number of rows. Neither the sizes of the chunks nor the order in
+    which Grams are added changes the answer beyond the promised digits. The options are those of
+    `least_squares`.
+
+    Examples
+    --------
+    >>> early = gf.Gram(degree=2).update([0, 1], [1, 2])
+    >>> late = gf.Gram(degree=2).update([2, 3], [5, 10])
+    >>> (early + late).solve().predict([4])
+    array([17.])
+    """
+
+    def __init__(
+        self,
+        *,
+        degree: int = 1,
+        interactions: bool = False,
+        intercept: bool = True,
+        missing: str = "raise",
+        categorical: Categorical = None,
+        threads: int | None = None,
+    ) -> None:
+        self._sums = Sums(Options.of(locals()))
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows with weight so far."""
+        return self._sums.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out under ``missing="drop"``."""
+        return self._sums.n_dropped
+
+    def update(self, X: Any, y: Any, weights: Any = None) -> "Gram":
+        """Add rows in place, and return the Gram. If that fails, it stays as it was.
+
+        The arguments are those of `least_squares`, for rows in memory or a Dask collection. The
+        first rows settle the columns; later frames must have the same ones, in any order.
+
+        Examples
+        --------
+        >>> gf.Gram().update([1, 2], [3, 5]).update([3], [7]).n_rows
+        3
+        """
+        part = self._sums.of_rows(X, y, weights)
+        # A lock that was held at a fork would never be released in the child, so each has its own.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            self._sums = self._sums.plus(part)
+        return self
+
+    def solve(self, *, l2: float = 0, l1: float = 0, positive: bool = False) -> Fit:
+        """Return the fit to the rows so far, with classical inference. The Gram can go on growing.
+
+        Examples
+        --------
+        >>> gf.Gram().update([-1, 0, 1], [99, 100, 101]).solve(l2=2).params
+        array([100. ,   0.5])
+        """
+        return Fit(self._sums.solve(l2=l2, l1=l1, positive=positive).warn_of_trouble())
+
+    def __add__(self, other: "Gram") -> "Gram":
+        if not isinstance(other, Gram):
+            return NotImplemented
+        return Gram._of(self._sums.plus(other._sums))
+
+    def __radd__(self, other: int) -> "Gram":
+        """Let `sum` start from 0."""
+        return self.__copy__() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={getattr(self._sums.options, name)}" for name in _SHAPING)
+        return f"Gram({options}; {self.n_rows} rows)"
+
+    def __copy__(self) -> "Gram":
+        return Gram._of(self._sums)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._sums.state()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._sums, self._locks = Sums.restore(state), {}
+
+    @classmethod
+    def _of(cls, sums: Sums) -> "Gram":
+        gram = cls()
+        gram._sums = sums
+        return gram

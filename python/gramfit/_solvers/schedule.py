@@ -1,0 +1,58 @@
+"""From a schedule to the core's form of it, and from the core's run to a fit."""
+
+import numpy as np
+
+from gramfit._arrays import frozen
+from gramfit._errors import ConvergenceWarning, warn
+from gramfit._model import Model
+from gramfit._native import core
+from gramfit._options import Schedule
+from gramfit._results.estimate import Estimate, History
+from gramfit._results.fit import Fit
+
+MAX_HISTORY_BYTES = 2**31
+
+
+def for_core(schedule: Schedule, model: Model) -> core.Schedule:
+    max_iter, record = schedule.max_iter, schedule.record
+    start = np.zeros((model.size, model.schema.n_targets))
+    start[model.first :] = schedule.checked_init(model.size - model.first, model.schema.n_targets)
+    needed = 8 * (start.size + 2) * (max_iter // record + 1) if record else 0
+    if needed > MAX_HISTORY_BYTES:
+        raise ValueError(
+            f"a history of {max_iter:,} steps could take {needed / 2**30:,.1f} GiB, and the limit "
+            f"is {MAX_HISTORY_BYTES / 2**30:g}; lower max_iter, or keep every k-th with record=k"
+        )
+    rates, tests = (schedule.learning_rate, schedule.decay), (schedule.tol, schedule.gradient_tol)
+    return core.Schedule(*rates, start, *tests, max_iter, record, schedule.batch_size)
+
+
+def to_fit(
+    run: "core.Run",
+    schedule: Schedule,
+    model: Model,
+    *,
+    method: str,
+    n_dropped: int = 0,
+    weighted: bool = False,
+    end: str | None = None,
+    reached: bool = False,
+) -> Fit:
+    """A run of set length has an `end`, "epochs" or "batches", in place of a test of `tol`."""
+    solution, converged, steps, (params, gradient_norm2, score) = run
+    gradient_tol, history = schedule.gradient_tol, None
+    converged = converged or (reached and gradient_tol is None)
+    if schedule.record:
+        by_target = params.reshape(len(score), -1, model.size).transpose(0, 2, 1)
+        recorded = frozen(model.shaped(by_target[:, model.first :]))
+        at = frozen(np.arange(len(score)) * schedule.record, np.intp)
+        history = History(recorded, frozen(gradient_norm2), frozen(score), at)
+    if not converged and (schedule.tol > 0 or gradient_tol is not None):
+        goal = "the end of the batches" if end == "batches" else f"tol={schedule.tol:g}"
+        goal = goal if gradient_tol is None else f"gradient_tol={gradient_tol:g}"
+        remedy = f"give it more {end}" if reached else "raise max_iter"
+        warn(
+            f"{method} stopped after {steps:,} steps, short of {goal}; {remedy}", ConvergenceWarning
+        )
+    estimate = Estimate(solution, model, n_dropped, weighted, method, converged, steps, history)
+    return Fit(estimate.warn_of_trouble())
