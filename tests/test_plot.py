@@ -273,3 +273,21 @@ def test_bad_input_is_named_and_opens_no_figure(draw, message):
     with pytest.raises((TypeError, ValueError), match=message):
         draw()
     assert pyplot.get_fignums() == windows
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_score_history_takes_a_fit_as_its_reference(intercept):
+    data = gf.datasets.linear(2).sample(50)
+    run = gf.gradient_descent(*data, intercept=intercept, record=True)
+    exact = gf.least_squares(*data, intercept=intercept)
+    assert_allclose(plot.score_history(run, exact).lines[1].get_ydata(), exact.score(*data))
+
+
+def test_dates_are_drawn_as_dates():
+    days, values = np.datetime64("2024-01-01") + np.arange(5), [1, 3, 2, 5, 4]
+    fit = gf.least_squares(days, values)
+    seen, line = plot.curve(fit, days, values).lines
+    assert (seen.get_xdata() == days).all()
+    assert (line.get_xdata()[[0, -1]] == days[[0, -1]]).all()
+    assert_allclose(line.get_ydata()[[0, -1]], fit.predict(days[[0, -1]]))
+    assert (plot.against_features(days, values, fit).axes[0].lines[0].get_xdata() == days).all()

@@ -16,7 +16,7 @@ from sklearn.datasets import load_diabetes, load_linnerud
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
@@ -318,3 +318,12 @@ def test_a_gap_is_named_with_a_remedy_that_estimators_have(name):
             with pytest.raises(ValueError, match=r"column 1, .*NaN.* row 3; .*impute") as caught:
                 getattr(estimator, method)(*arguments)
             assert "missing=" not in str(caught.value)
+
+
+def test_ridge_cv_chooses_by_squared_error_where_a_fold_has_one_row():
+    x, observed = np.arange(1.0, 7)[:, None], [11, 13, 12, 15, 14, 18]
+    with pytest.warns(UserWarning, match="one row has no R²"):
+        chosen = ours.RidgeCV([1000, 0.1], cv=LeaveOneOut()).fit(x, observed)
+    assert chosen.alpha_ == 0.1
+    exact = ours.RidgeCV([1000, 0.1]).fit(x, observed)
+    assert_allclose(chosen.best_score_, exact.best_score_, rtol=1e-10)

@@ -52,7 +52,8 @@ class DivergenceError(ValueError):
     def __str__(self) -> str:
         return (
             f"the run diverged by step {self.step}; learning_rate={self.stable_rate:.3g} would be "
-            "stable, or leave it unset and the solver tunes itself"
+            "stable, or leave it unset and the solver tunes itself. Gradients are summed over the "
+            "rows, not averaged, so more rows need a smaller rate"
         )
 
 

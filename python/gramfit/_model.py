@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from gramfit._arrays import Floats
+from gramfit._input.arguments import as_table
 from gramfit._input.data import Data, Reader
 from gramfit._input.schema import Schema
 from gramfit._native import core
@@ -35,6 +36,7 @@ class Model:
 
     def read(self, X: Any, y: Any = None, weights: Any = None, **labels: Any) -> Data:
         """Read new rows by the columns and levels of the training data."""
+        X = as_table(X, self.schema)
         data = Reader(self.options, self.schema, partial=y is None).read(X, y, weights, **labels)
         if (given := data.schema.n_targets) != self.schema.n_targets:
             raise ValueError(f"y has {given} columns, but the fit has {self.schema.n_targets}")

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gramfit._errors import warn
+
 Categorical: TypeAlias = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]] | None
 
 
@@ -85,6 +87,15 @@ class Options:
     @staticmethod
     def of(arguments: Mapping[str, Any]) -> "Options":
         """Those among a public function's arguments, which it passes as `locals()`."""
+        options = Options._among(arguments)
+        if options.interactions and options.degree == 1:
+            warn(
+                "interactions=True adds nothing at degree=1; cross terms need degree=2", UserWarning
+            )
+        return options
+
+    @staticmethod
+    def _among(arguments: Mapping[str, Any]) -> "Options":
         values = tuple(map(arguments.get, _DEFAULTS, _DEFAULTS.values()))
         try:
             return (_shared if arguments.get("categorical") is None else _made)(*values)
@@ -92,7 +103,7 @@ class Options:
             return _made(*values)
 
     def replace(self, **changes: Any) -> "Options":
-        return Options.of(vars(self) | changes)
+        return Options._among(vars(self) | changes)
 
 
 def _made(*values: Any) -> Options:

@@ -161,7 +161,7 @@ def test_times_count_in_seconds_since_1970_utc(frame, kind, gap):
     fit = gf.least_squares(table, STEPS, missing="drop")
     assert fit.n_dropped == gap
     assert_allclose(fit.params, np.array([-MOMENTS[0].astype(int), 1]) / 86400, rtol=1e-11)
-    assert_allclose(fit.predict(MOMENTS.astype("M8[ms]")), STEPS, **CLOSE)
+    assert_allclose(fit.predict(values.astype(f"{values.dtype.kind}8[ms]")), STEPS, **CLOSE)
 
 
 def test_nanoseconds_survive_a_date_in_this_century(frame):

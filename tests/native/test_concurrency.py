@@ -1,6 +1,8 @@
 """The same bits on any number of threads, after a fork, and from many Python threads."""
 
 import multiprocessing
+import pkgutil
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -99,3 +101,34 @@ def test_many_python_threads_update_one_gram():
     fit, whole = gram.solve(), gf.least_squares(X, y)
     assert fit.n_rows == len(y)
     assert_allclose(fit.params, whole.params, rtol=1e-11, atol=1e-11 * whole.stderr.min())
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking beside threads
+@pytest.mark.parametrize(
+    ("busy_in", "job"),
+    [
+        ("gramfit._solvers.gram.Sums.plus", lambda gram: gram.update([3], [4]).n_rows),
+        ("gramfit._results.estimate.Estimate.rank", lambda gram: gram.solve().stderr),
+    ],
+    ids=["update", "stderr"],
+)
+def test_a_fork_while_another_thread_uses_a_gram_or_a_fit(busy_in, job, monkeypatch):
+    gram, original = gf.Gram().update([0, 1, 2], [1, 3, 2]), pkgutil.resolve_name(busy_in)
+    entered, forked = threading.Event(), threading.Event()
+
+    def held(*arguments):
+        if not entered.is_set():
+            entered.set()
+            forked.wait()
+        return original(*arguments)
+
+    monkeypatch.setattr(busy_in, held)
+    child = multiprocessing.get_context("fork").Process(target=job, args=(gram,), daemon=True)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(job, gram)
+        assert entered.wait(60)
+        child.start()
+        forked.set()
+    child.join(60)
+    assert child.exitcode == 0

@@ -8,7 +8,7 @@ import pickletools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from stored.make import CASES, HERE, WIDE, X, Y, reported
+from stored.make import CASES, DATED, HERE, WIDE, X, Y, reported
 
 import gramfit as gf
 
@@ -42,10 +42,10 @@ def test_a_round_trip_changes_no_bit(name, clone):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("folder", ["format1"])
+@pytest.mark.parametrize("folder", ["format1", "format2"])
 def test_stored_pickles_report_what_they_did(folder, name):
-    stored = pickle.loads((HERE / folder / f"{name}.pickle").read_bytes())
-    got = reported(stored, CASES[name][1])
+    loaded = pickle.loads((HERE / folder / f"{name}.pickle").read_bytes())
+    got = reported(loaded, CASES[name][1])
     want = json.loads((HERE / folder / f"{name}.json").read_text())
     # The least singular value of the ill-conditioned case is good only to ε times its condition.
     rtol = 1e-4 if name == "ill_conditioned" else 1e-9
@@ -93,3 +93,108 @@ def test_an_empty_gram_keeps_its_options():
     restored = pickle.loads(pickle.dumps(gf.Gram(degree=2, intercept=False)))
     expected = gf.Gram(degree=2, intercept=False).update(X, Y).solve()
     assert_array_equal(restored.update(X, Y).solve().params, expected.params)
+
+
+def stored(name):
+    return pickle.loads((HERE / "format1" / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", ["boolean", "no_intercept", "dates", "boolean_gram", "groups"])
+def test_format_1_keeps_its_meaning_when_pickled_again(name):
+    again, rows = pickle.loads(pickle.dumps(stored(name))), CASES[name][1]
+    assert_alike(reported(again, rows), reported(stored(name), rows), rtol=0)
+
+
+def test_format_1_takes_dates_as_seconds_too():
+    seconds = DATED.assign(day=DATED.day.astype("int64"))
+    assert_array_equal(stored("dates").predict(seconds), stored("dates").predict(DATED))
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [("boolean_gram", "'any' against 'boolean'"), ("no_intercept_gram", "format 1")],
+)
+def test_a_format_1_gram_does_not_add_to_one_of_other_terms(name, why):
+    with pytest.raises(ValueError, match=why):
+        stored(name) + CASES[name][0]()
+    with pytest.raises(ValueError, match="do not add"):
+        CASES[name][0]() + stored(name)
+
+
+def damages(state, path=()):
+    """Each way to spoil one entry of a state. The core's own states are the core's to check."""
+    for key, value in state.items():
+        if key == "format":
+            continue
+        spoiled = [KeyError, object()]
+        if isinstance(value, np.ndarray):
+            spoiled += [value[..., None], np.concatenate([value, value[:1]])] if len(value) else []
+            spoiled += [] if key == "keys" else [value.astype(np.float32)]
+        if key in ("backend", "categorical"):  # anything may name a column
+            spoiled = [KeyError]
+        yield from (((*path, key), each) for each in spoiled)
+        if key in ("options", "schema", "robust", "history") and value:
+            yield from damages(value, (*path, key))
+
+
+def assert_damaged(value, path, replacement):
+    state = inner = copy.deepcopy(value.__getstate__())
+    for key in path[:-1]:
+        inner = inner[key]
+    if replacement is KeyError:
+        del inner[path[-1]]
+    else:
+        inner[path[-1]] = replacement
+    with pytest.raises(ValueError, match=f"pickle of this {type(value).__name__} is damaged"):
+        object.__new__(type(value)).__setstate__(state)
+
+
+@pytest.mark.parametrize("name", ["plain", "frame", "history", "gram", "groups", "rolling"])
+def test_every_spoiled_entry_is_noticed(name):
+    value = CASES[name][0]()
+    for path, replacement in damages(value.__getstate__()):
+        assert_damaged(value, path, replacement)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "replacement"),
+    [
+        ("groups", ["status"], np.array([0, 4, 0], np.uint8)),
+        ("groups", ["grouped"], False),
+        ("rolling", ["grouped"], True),
+        ("groups", ["options", "degree"], 2),
+        ("groups", ["schema", "levels"], (None, ("a", "b"))),
+        ("groups", ["schema", "full"], 1),
+        ("frame", ["schema", "full"], 0),
+        ("frame", ["schema", "columns"], ("dose",)),
+        ("frame", ["robust", "spreads"], []),
+        ("frame", ["robust", "scales"], [1.0, 1.0]),
+        ("plain", ["schema", "y_shape"], (3,)),
+        ("plain", ["schema", "y_names"], ("y",)),
+        ("plain", ["schema", "kinds"], ("text",)),
+        ("plain", ["options", "degree"], 3),
+        ("gram", ["schema", "width"], 3),
+        ("gram", ["schema", "y_shape"], (2,)),
+        ("gram", ["schema"], None),
+        ("gram", ["n_dropped"], -1),
+    ],
+)
+def test_entries_that_disagree_are_noticed(name, path, replacement):
+    assert_damaged(CASES[name][0](), path, replacement)
+
+
+@pytest.mark.parametrize("member", gf.CrossValidation._fields)
+def test_a_damaged_cross_validation_is_noticed(member):
+    damaged = CASES["k_fold"][0]()._replace(**{member: np.zeros(7)})
+    with pytest.raises(ValueError, match="pickle of this CrossValidation is damaged"):
+        pickle.loads(pickle.dumps(damaged))
+
+
+@pytest.mark.parametrize("member", ["keys", "n_rows"])
+@pytest.mark.parametrize("clone", [copy.copy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_the_keys_of_fits_cannot_be_written(member, clone):
+    fits = clone(gf.fit_groups(X, Y, np.arange(48) % 2))
+    with pytest.raises(AttributeError):
+        setattr(fits, member, np.arange(1000))
+    with pytest.raises(ValueError, match="read-only"):
+        getattr(fits, member)[0] = 7

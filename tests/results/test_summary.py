@@ -116,3 +116,12 @@ def test_the_table_of_several_targets():
     assert_array_equal(table["high"], fit.conf_int()[:, 1, 1])
     with pytest.raises(ValueError, match="backend must be one of"):
         fit.to_frame(backend="excel")
+
+
+@pytest.mark.parametrize("level", [0.01, 0.05, 0.1])
+def test_a_significance_is_not_taken_for_a_coverage(level):
+    fit, ridge = (gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5], l2=l2) for l2 in (0, 1))
+    for call in (fit.conf_int, fit.summary, fit.to_frame, ridge.summary):
+        with pytest.raises(ValueError, match=r"level=0\.95"):
+            call(level)
+    assert fit.conf_int(0.11).shape == (2, 2)

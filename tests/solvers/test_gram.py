@@ -160,6 +160,7 @@ def test_a_failed_first_update_does_not_settle_the_columns():
         ({}, pd.DataFrame(COLUMNS), ["y"], "rows of y of shape"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:interactions=True adds nothing")
 def test_different_grams_refuse_to_add(options, features, target, why):
     other = gf.Gram(**options).update(features, target)
     with pytest.raises(ValueError, match=why):

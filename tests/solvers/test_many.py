@@ -236,7 +236,7 @@ def test_every_label_missing():
         (lambda: gf.fit_groups(X4, X4, [0, 0, 1, 1]).predict([1], [2]), "holds 2"),
         (lambda: gf.fit_groups(X4, X4, [0, 0, 1, 1], l2=1).stderr, "penalised"),
         (lambda: gf.fit_groups(np.eye(1001), np.ones(1001), np.zeros(1001)), "limit"),
-        (lambda: gf.fit_groups(pl.DataFrame({"a": X4, "b": X4}), X4, ["a", "b"]), "one column"),
+        (lambda: gf.fit_groups(X4, X4, np.c_[X4, X4]), "one label per row"),
         (lambda: gf.fit_rolling(X4, X4, 0), "window"),
         (lambda: gf.fit_rolling(X4, X4, 2.5), "window"),
         (lambda: gf.fit_rolling(X4, X4, 2, min_rows=3), "min_rows is 3"),

@@ -152,3 +152,11 @@ def test_a_row_that_cannot_be_left_out_rules_out_its_model():
 def test_refusals(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gf.cross_validate(np.arange(6), np.arange(6) ** 2, **options)
+
+
+def test_one_row_has_no_r2():
+    x, observed = np.arange(1.0, 7), [11, 13, 12, 15, 14, 18]
+    result = gf.cross_validate(x, observed, folds=[0, 0, 1, 1, 1, 2])
+    assert np.isnan(result.fold_r2).ravel().tolist() == [False, False, True]
+    assert np.isnan(result.best.score([1], [11]))
+    assert np.isnan(result.best.score([1, 2], [11, 13], weights=[1, 0]))

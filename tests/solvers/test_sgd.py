@@ -73,7 +73,7 @@ def test_steps_on_arrays_are_those_of_the_reference(options, targets, weights):
 @pytest.mark.parametrize("options", OPTIONS, ids=named)
 def test_steps_on_batches_are_those_of_the_reference(options, data):
     fit, _ = assert_same_run(cut(*data), **TEXTBOOK | options)
-    assert (fit.n_iter, fit.converged) == (6, True)
+    assert (fit.n_iter, fit.converged) == (6, False)
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7, 15, 16, 17, 255, 256, 257, 523, 1025, 2500])
@@ -134,7 +134,7 @@ def test_an_epoch_visits_every_row_once():
     options = {"intercept": False, "learning_rate": 0.5, "batch_size": 7, "max_iter": 1}
     fit = gf.sgd(np.eye(45), np.ones(45), epochs=3, **options)
     assert_array_equal(fit.params, 7 / 8)
-    assert (fit.n_iter, fit.converged) == (21, True)
+    assert (fit.n_iter, fit.converged) == (21, False)
 
 
 def test_textbook_sgd_on_arrays_aims_at_the_ridge_answer():
@@ -297,3 +297,23 @@ def test_a_senseless_request_names_its_cause(data, options, cause):
 def test_epochs_short_of_gradient_tol_ask_for_more_epochs():
     with pytest.warns(gf.ConvergenceWarning, match="more epochs"):
         gf.sgd(X, y, learning_rate=1e-4, epochs=2, gradient_tol=1e-9)
+
+
+@pytest.mark.parametrize("solver", [gf.sgd, reference.sgd])
+@pytest.mark.parametrize("rate", [1e-7, None])
+def test_a_run_that_tested_nothing_has_not_converged(solver, rate):
+    assert not solver(X, y, learning_rate=rate, epochs=1).converged
+    assert solver(X, y, learning_rate=rate, epochs=1, gradient_tol=1e30).converged
+    assert solver(cut(X, y), learning_rate=rate).converged == (rate is None)
+
+
+def test_advice_names_decay_once_it_has_spent_the_rate():
+    with pytest.warns(gf.ConvergenceWarning, match="bring decay closer to 1"):
+        gf.sgd(X, y, learning_rate=1e-6, decay=0.5, max_iter=100)
+    with pytest.warns(gf.ConvergenceWarning, match="raise max_iter"):
+        gf.sgd(X, y, learning_rate=1e-6, decay=0.9999, max_iter=100)
+
+
+def test_divergence_says_that_gradients_are_summed():
+    with pytest.raises(gf.DivergenceError, match="summed over the rows, not averaged"):
+        gf.sgd(X, y, learning_rate=0.5)

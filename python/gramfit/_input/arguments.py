@@ -1,13 +1,16 @@
 """Sorting out a call's arguments, each of which may be an array, a frame or a column's name."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
+from contextlib import suppress
+from datetime import date, timedelta
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gramfit._input.containers import is_frame, is_name, refuse_dask
 from gramfit._input.fields import Field, read_array
-from gramfit._input.labels import Labels, read_labels
+from gramfit._input.labels import Labels, crossed, read_labels
 from gramfit._input.schema import Schema, place_of
 
 if TYPE_CHECKING:
@@ -17,7 +20,8 @@ if TYPE_CHECKING:
 class Arguments:
     """X and the other per-row arguments. Columns of X that those name are not features."""
 
-    def __init__(self, X: Any, others: dict[str, Any]) -> None:
+    def __init__(self, X: Any, others: dict[str, Any], also_features: Container[Hashable]) -> None:
+        """A column that gives labels stays a feature if it is among `also_features`."""
         if not is_frame(X) and hasattr(X, "collect"):
             raise TypeError("X is a lazy frame; pass X.collect(), or an iterable of its batches")
         self._values = {"X": X} | {name: v for name, v in others.items() if v is not None}
@@ -33,12 +37,11 @@ class Arguments:
         table = self._columns["X"][0] if "X" in tables else {}
         taken: set[Hashable] = set()
         for name, value in others.items():
-            numbered = table and isinstance(value, int | np.integer)
-            if isinstance(value, str) or numbered or (name == "y" and table and is_name(value)):
-                wanted = value if isinstance(value, list) else [value]
+            if wanted := _named_columns(name, value, table):
                 _require(table, wanted, f"{name}=")
                 self._columns[name] = {n: table[n] for n in wanted}, isinstance(value, list)
-                taken.update(wanted)
+                numeric = name in ("y", "weights", "times")
+                taken.update(n for n in wanted if numeric or n not in also_features)
         self._features = {name: series for name, series in table.items() if name not in taken}
 
     def features(
@@ -50,7 +53,7 @@ class Arguments:
         """
         X = self._values["X"]
         if "X" not in self._columns:
-            if categorical is not None or (like and any(like.levels)):
+            if any(like.levels) if like else categorical is not None:
                 raise TypeError(
                     f"categorical columns need X as a data frame, not {type(X).__name__}"
                 )
@@ -72,10 +75,8 @@ class Arguments:
         else:
             declared = categorical or {}
             _require(columns, declared, "categorical=")
-        levels = tuple(declared.get(name) for name in columns)
-        schema = Schema(
-            len(columns), (), tuple(columns), levels, None, frames.backend_of(table.values())
-        )
+        levels, backend = tuple(map(declared.get, columns)), frames.backend_of(table.values())
+        schema = Schema(len(columns), columns=tuple(columns), levels=levels, backend=backend)
         schema = _matched(schema, like, (len(X), len(columns)))
         fields: list[Field | Labels] = []
         for name, series in columns.items():
@@ -141,17 +142,51 @@ class Arguments:
         if name in self._columns:
             from gramfit._input import frames
 
-            columns = list(self._columns[name][0].values())
-            if len(columns) != 1:
-                raise ValueError(f"{name} must have one label per row, but it has {len(columns)}")
-            labels = frames.series_labels(columns[0], name)
+            columns = [frames.series_labels(s, name) for s in self._columns[name][0].values()]
+            if not columns or (len(columns) > 1 and name != "groups"):
+                why = "; clustering in several ways at once is not available" * (name == "clusters")
+                raise ValueError(f"{name} takes one column, but has {len(columns)}{why}")
+            labels = columns[0] if len(columns) == 1 else crossed(columns)
         else:
-            value = self._values[name]
-            if is_name(value) and len(value) != rows and set(value) <= set(self._features):
-                raise ValueError(f"{name} takes one column, not {value}; combine them into one")
-            labels = read_labels(value, name)
+            labels = read_labels(self._values[name], name)
         _check_rows(name, len(labels.codes), rows)
         return labels
+
+
+def as_table(X: Any, like: Schema) -> Any:
+    """Let one row be a scalar, a mapping, or a pandas Series that the columns' names index."""
+    if type(X) is np.ndarray:
+        return X if X.ndim else as_table(X[()], like)
+    names = like.columns or ()
+    if isinstance(X, Number | str | date | timedelta | np.generic):
+        X = {names[0]: X} if len(names) == 1 else [X]
+    elif names and is_frame(X) and hasattr(X, "iloc") and X.ndim == 1:
+        # A column's own index may hold the number that is its name.
+        is_column = len(names) == 1 and (X.name == names[0] or not isinstance(names[0], str))
+        X = X.to_dict() if not is_column and all(name in X.index for name in names) else X
+    if not isinstance(X, Mapping) or hasattr(X, "shape"):  # a sparse matrix may be a mapping
+        return X
+    if like.backend is None:
+        raise TypeError("X is a mapping, but the fit was made from an array, and has no names")
+    from gramfit._input import frames
+
+    return frames.to_frame({n: v if np.ndim(v) else [v] for n, v in X.items()}, like.backend)
+
+
+def _named_columns(argument: str, value: Any, table: dict[Hashable, "Series"]) -> list[Any]:
+    """The columns that an argument names, if it does not hold a value for each row instead."""
+    if isinstance(value, str) or (table and isinstance(value, int | np.integer)):
+        return [value]
+    if not table or not isinstance(value, list | tuple):
+        return []
+    names = value if isinstance(value, list) else [value]
+    if argument == "y" and is_name(value):
+        return names
+    per_row = isinstance(value, list) and len(value) == len(next(iter(table.values())))
+    with suppress(TypeError):  # what cannot be hashed is no name
+        if not per_row and len(set(names)) == len(names) and table.keys() >= set(names):
+            return names
+    return []
 
 
 def _check_rows(name: str, length: int, rows: int) -> None:

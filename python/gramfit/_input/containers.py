@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 from gramfit._options import flag
@@ -29,10 +29,22 @@ def _is_frame_type(kind: type) -> bool:
 
 
 def is_name(value: object) -> bool:
-    """Whether this names one column, or several."""
+    """Whether this can only name one column, or several. A tuple is a name of several levels."""
     if isinstance(value, list):
-        return bool(value) and all(isinstance(item, str) for item in value)
-    return isinstance(value, str)
+        return bool(value) and all(isinstance(v, str | tuple) and is_name(v) for v in value)
+    if isinstance(value, tuple):
+        return any(isinstance(level, str) for level in value)
+    return isinstance(value, str | Integral) and not isinstance(value, bool)
+
+
+def refuse_batches(X: Any) -> None:
+    first = X[0] if isinstance(X, list | tuple) and X else None
+    paired = isinstance(first, tuple) and first and getattr(first[0], "shape", ())
+    if isinstance(X, Iterator) or paired or hasattr(first, "columns"):
+        raise TypeError(
+            f"X is a {type(X).__name__} of batches, but this call needs its rows in one table. "
+            "least_squares, gradient_descent and sgd read batches that hold their own y"
+        )
 
 
 def is_dask(value: object) -> bool:
@@ -59,7 +71,7 @@ def is_stream(X: Any, y: Any) -> bool:
 
 def batches(stream: Iterable[Any], y: Any, weights: Any) -> Iterator[tuple[Any, Any, Any]]:
     """Yield (X, y, weights) for each batch."""
-    if weights is not None and not isinstance(weights, str):
+    if weights is not None and not is_name(weights):
         raise TypeError("with batches, weights must be a column's name, or each batch's third item")
     for index, batch in enumerate(stream):
         if y is not None:

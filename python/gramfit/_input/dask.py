@@ -1,6 +1,7 @@
 """Dask collections, block by block of rows, on the active scheduler."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -16,6 +17,7 @@ from dask.utils import is_dataframe_like, is_series_like
 from gramfit._input.containers import in_batch, is_dask, is_name, progress_bar
 
 _T = TypeVar("_T")
+_UNORDERED = re.compile("diskshuffle|shuffle-barrier")  # in the keys of Dask's tasks
 _FAN_IN = 8  # Grams added by one task, as in Dask's own reductions of data frames
 
 
@@ -61,6 +63,8 @@ def _predict_frame(predict: Callable[[Any], Any], names: list[str], frame: Any) 
 
 def _by_rows(name: str, collection: Any) -> Any:
     """The collection with whole rows in each block."""
+    if hasattr(type(collection), "variable"):  # an array of xarray
+        collection = collection.data
     if isinstance(collection, da.Array):
         if collection.ndim not in (1, 2):
             raise ValueError(f"{name} must have one or two dimensions, not {collection.ndim}")
@@ -85,7 +89,14 @@ def _blocks(X: Any, y: Any, weights: Any) -> list[tuple[Any, Any, Any]]:
     # read from files could end up partitioned differently.
     x_blocks = _delayed(X, optimize=not per_row)
     columns = {name: [value] * len(x_blocks) for name, value in given.items()}
-    columns |= {name: _split_like(X, name, value) for name, value in per_row.items()}
+    for name, value in per_row.items():
+        columns[name] = _split_like(X, name, value)
+        indexed = all(getattr(each, "known_divisions", False) for each in (X, value))
+        if not indexed and _shuffles(x_blocks) != _shuffles(columns[name]):
+            raise ValueError(
+                f"X and {name} do not come from one shuffle, such as a merge or a sort, so their "
+                f"rows may be in different orders; pass one frame, and name its column as {name}"
+            )
     return list(zip(x_blocks, columns["y"], columns["weights"], strict=True))
 
 
@@ -110,11 +121,17 @@ def _split_like(X: Any, name: str, value: Any) -> list[Any]:
     elif value.npartitions != X.npartitions or (_sized(X) and _sized(value)):
         # Otherwise counting would take a pass over the data; each block checks its own lengths.
         lengths = _lengths(X)
-        value = value if isinstance(value, da.Array) else value.to_dask_array(lengths=True)
+        value = value if isinstance(value, da.Array) else value.to_dask_array()
         value = value if _sized(value) else value.copy().compute_chunk_sizes()
         _check_length(name, len(value), sum(lengths))
         value = value.rechunk({0: lengths})
     return _delayed(value, optimize=False)
+
+
+def _shuffles(blocks: list[Any]) -> set[str]:
+    """The steps that give their rows in another order each time that they are run."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in blocks[0].dask}
+    return set(filter(_UNORDERED.search, names))
 
 
 def _delayed(collection: Any, optimize: bool) -> list[Any]:

@@ -1,6 +1,6 @@
 """The one way in for data: arguments are checked, and become views that the core can read."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from gramfit._arrays import Floats, Mask
 from gramfit._errors import BadValue
 from gramfit._input.arguments import Arguments
-from gramfit._input.fields import Chunked, Field
+from gramfit._input.containers import refuse_batches
+from gramfit._input.fields import Chunked, Field, kind_of
 from gramfit._input.labels import Labels, warn_of_lookalikes
-from gramfit._input.schema import Schema, place_of
+from gramfit._input.schema import Schema, clash, kind_at, place_of
 from gramfit._native import core
 from gramfit._native.threads import threads_for
 from gramfit._options import Options
@@ -60,10 +61,8 @@ class Data(NamedTuple):
 
     def explain(self, bad: BadValue) -> ValueError:
         row, column, value = bad.args
-        places = self.schema.places()
-        targets = places[len(places) - self.schema.n_targets :]
-        variables = places[: -len(targets)] * bool(self.features) + targets * bool(self.targets)
-        place = [*variables, "weights"][column]
+        places = [place_of("X", name) for _, name, _ in self.schema.features() if self.features]
+        place = [*places, *self.schema.y_places() * bool(self.targets), "weights"][column]
         if np.isnan(value):
             return ValueError(f"{place} is missing (NaN) at row {row}{DROP_HINT}")
         return ValueError(
@@ -79,10 +78,13 @@ class Reader(NamedTuple):
 
     def read(self, X: Any, y: Any, weights: Any = None, times: Any = None, **labels: Any) -> Data:
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
+        if type(X) is not np.ndarray:
+            refuse_batches(X)
         if y is None and self.like is None:
             raise TypeError("y is required, unless X is an iterable of (X, y) batches")
         label_name = next(iter(labels), "labels")
-        arguments = Arguments(X, {"y": y, "weights": weights, **labels, "times": times})
+        declared = (self.like.columns if self.like else self.options.categorical) or ()
+        arguments = Arguments(X, {"y": y, "weights": weights, **labels, "times": times}, declared)
         features, schema, rows = arguments.features(
             self.options.categorical, self.like, self.partial
         )
@@ -106,6 +108,7 @@ class Reader(NamedTuple):
             arguments.labels(label_name, rows),
             arguments.column("times", rows),
         )
+        data = self._with_kinds(data, features)
         coded = {
             place_of("X", name): f
             for name, f in zip(schema.columns or (), features, strict=False)
@@ -115,6 +118,44 @@ class Reader(NamedTuple):
         if data.n_dropped == rows and schema.columns and not (self.like or self.partial):
             _refuse_empty_column(data, features)
         return self._with_dummies(data, features) if coded else data
+
+    def _with_kinds(self, data: Data, columns: list[Field | Labels]) -> Data:
+        """Note what the columns hold, or else check it against what they held before."""
+        schema = data.schema
+        kinds = tuple(map(kind_of, columns))
+        y_kinds = data.targets and tuple(
+            kind_of(f).replace("boolean", "number") for f in data.targets
+        )
+        if kinds == schema.kinds and y_kinds in ((), schema.y_kinds):
+            return data
+        if not (self.like and self.like.y_kinds):
+            return data._replace(schema=schema._replace(kinds=kinds, y_kinds=y_kinds))
+        places = [place_of("X", name) for name in schema.columns or range(len(columns))]
+        self._check_kinds(data, columns, schema.kinds, places)
+        self._check_kinds(data, data.targets, schema.y_kinds, schema.y_places())
+        return data
+
+    def _check_kinds(
+        self,
+        data: Data,
+        fields: Sequence[Field | Labels],
+        kinds: tuple[str, ...],
+        places: list[str],
+    ) -> None:
+        for j, place in enumerate(places if fields else ()):
+            field, expected = fields[j if len(fields) > 1 else 0], kind_at(kinds, j)
+            if isinstance(field, Labels) or (found := kind_of(field)) == expected:
+                continue
+            # Numbers other than 0 and 1 would have had powers, had they come first.
+            widened = expected == "boolean" and self.closed and self.options.degree > 1
+            if widened or clash(expected, found):
+                values = data.dense(field)[:, j if len(fields) < len(places) else slice(None)]
+                values = values[~np.isnan(values)]  # a reader gives an empty column any type
+                if len(values) and (clash(expected, found) or not np.isin(values, (0, 1)).all()):
+                    raise TypeError(
+                        f"{place} holds {found}s, but it held {expected}s in the rows that were "
+                        "fitted; convert one to the other"
+                    )
 
     def _mark_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
         if self.options.missing == "raise":
@@ -138,6 +179,9 @@ class Reader(NamedTuple):
         schema, live = data.schema, data.live()
         fields: list[Field] = []
         levels: list[tuple[Hashable, ...] | None] = []
+        if not (self.like or self.options.intercept):  # its dummies take the intercept's place
+            full = next(j for j, column in enumerate(columns) if isinstance(column, Labels))
+            schema = schema._replace(full=full)
         for name, known, column in zip(schema.columns or (), schema.levels, columns, strict=True):
             if not isinstance(column, Labels):
                 fields.append(column)
@@ -149,7 +193,10 @@ class Reader(NamedTuple):
                 warn_of_lookalikes(known, place_of("X", name))
             else:
                 codes = column.among(known, place_of("X", name), live)
-            fields.append(Chunked([codes], dummies=max(len(known) - 1, 0)))
+            if len(fields) == schema.full:  # the core gives a dummy to each code from 1 on
+                fields.append(Chunked([codes + 1], dummies=len(known)))
+            else:
+                fields.append(Chunked([codes], dummies=max(len(known) - 1, 0)))
             levels.append(known)
         return data._replace(features=tuple(fields), schema=schema._replace(levels=tuple(levels)))
 

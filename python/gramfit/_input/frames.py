@@ -114,9 +114,13 @@ def series_field(series: Series, name: str) -> Field:
     if dtype == nw.String or is_categorical(series):
         raise TypeError(_complaint_of_text(series, np.flatnonzero(~gaps), name))
     if dtype == nw.Object:
-        return from_chunks([from_objects(np.where(gaps, np.array(None), native.to_numpy()), name)])
+        return from_objects(native.to_numpy(), gaps, name)
     if dtype == nw.Unknown:  # such as sparse and extended floats, and Arrow's date64
         arrow = _arrow_column(native)
+        if arrow is not None and str(arrow.type).startswith("decimal"):
+            arrow = arrow.cast("float64")
+        elif arrow is None and hasattr(native.dtype, "tz"):  # a zone that has no name
+            native = native.dt.tz_convert(None)
         values = (native if arrow is None else arrow).to_numpy()
         if values.dtype.kind in "fiubM":
             return from_chunks([values])

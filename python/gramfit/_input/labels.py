@@ -9,6 +9,7 @@ import numpy as np
 
 from gramfit._arrays import Array, Indices, Mask
 from gramfit._errors import warn
+from gramfit._input.fields import is_gap
 
 
 class Labels(NamedTuple):
@@ -72,10 +73,23 @@ def read_labels(value: Any, name: str) -> Labels:
     return Labels(codes, keys)
 
 
+def crossed(columns: list[Labels]) -> Labels:
+    """One label for each combination that occurs: the tuple of the columns' labels."""
+    present = np.all([column.codes >= 0 for column in columns], axis=0)
+    rank = np.zeros(np.count_nonzero(present), np.intp)
+    for column in columns:  # renumbering each time keeps the products small
+        paired = rank * len(column.keys) + column.codes[present]
+        _, first, rank = np.unique(paired, return_index=True, return_inverse=True)
+    codes = np.full(len(present), -1, np.intp)
+    codes[present] = rank
+    parts = (column.keys[column.codes[present][first]].tolist() for column in columns)
+    return Labels(codes, np.fromiter(zip(*parts, strict=True), object, len(first)))
+
+
 def object_labels(values: list[Any], name: str, sort: bool = True) -> Labels:
     """Code Python objects by their distinct values: sorted, or in order of appearance."""
     try:
-        keys = [key for key in dict.fromkeys(values) if not _is_gap(key)]
+        keys = [key for key in dict.fromkeys(values) if not is_gap(key)]
         keys = sorted(keys) if sort else keys
     except TypeError as error:
         raise TypeError(f"{name} holds labels that cannot be sorted: {error}") from None
@@ -97,9 +111,3 @@ def warn_of_lookalikes(levels: Iterable[Hashable], name: str) -> None:
                     UserWarning,
                 )
                 return
-
-
-def _is_gap(value: Any) -> bool:
-    """None, or a value that is not equal to itself: NaN, NaT and pandas' NA."""
-    same = value == value
-    return value is None or not (isinstance(same, bool | np.bool_) and same)

@@ -3,6 +3,18 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+#: Kinds of column whose numbers are seconds, and so mean nothing beside any other kind.
+TIMES = ("date", "duration")
+
+
+def clash(ours: str, theirs: str) -> bool:
+    """Whether values of two kinds cannot stand in one column."""
+    return ours != theirs and "any" not in (ours, theirs) and (ours in TIMES or theirs in TIMES)
+
+
+def kind_at(kinds: tuple[str, ...], column: int) -> str:
+    return kinds[column if len(kinds) > 1 else 0] if kinds else "any"
+
 
 def place_of(argument: str, column: Hashable) -> str:
     """A column, as the subject of an error message."""
@@ -16,46 +28,47 @@ class Schema(NamedTuple):
     levels: tuple[tuple[Hashable, ...] | None, ...] = ()  # per column of a frame
     y_names: tuple[Hashable, ...] | None = None
     backend: str | None = None  # the kind of frame
+    # "number", "boolean", "date", "duration" or "any", per column of a frame and once for an array.
+    # They are empty until rows with weight have settled them.
+    kinds: tuple[str, ...] = ("number",)
+    y_kinds: tuple[str, ...] = ("number",)
+    full: int | None = None  # the categorical column whose first level has a dummy too
 
     @property
     def n_targets(self) -> int:
         return self.y_shape[0] if self.y_shape else 1
 
+    def features(self) -> list[tuple[int, Hashable, str]]:
+        """For each feature, its column's number and name, and a dummy's level in brackets."""
+        features = []
+        for j, name in enumerate(range(self.width) if self.columns is None else self.columns):
+            levels = self.levels[j] if self.levels else None
+            suffixes = [""] if levels is None else [f"[{v}]" for v in levels[j != self.full :]]
+            features += [(j, name, suffix) for suffix in suffixes]
+        return features
+
     def categories(self) -> list[int]:
-        """For each feature, -1 or the number of the categorical column that it is a dummy of."""
-        if self.columns is None:
+        """For each feature, -1 or the number of the column that it is a dummy of."""
+        if set(self.levels) <= {None} and "boolean" not in self.kinds:
             return [-1] * self.width
-        per_column = ([-1] if v is None else [j] * (len(v) - 1) for j, v in enumerate(self.levels))
-        return [label for labels in per_column for label in labels]
+        dummies = ((j, v or kind_at(self.kinds, j) == "boolean") for j, _, v in self.features())
+        return [j if is_dummy else -1 for j, is_dummy in dummies]
 
     def feature_names(self) -> list[str]:
-        if self.columns is None:
-            return [f"x{j}" for j in range(self.width)]
-        names = []
-        for column, levels in zip(self.columns, self.levels, strict=True):
-            names += [str(column)] if levels is None else [f"{column}[{v}]" for v in levels[1:]]
-        return names
+        prefix = "x" * (self.columns is None)
+        return [f"{prefix}{name!s}{level}" for _, name, level in self.features()]
 
     def target_names(self) -> list[str]:
         if self.y_names is not None:
             return [str(name) for name in self.y_names]
         return [f"y{k}" for k in range(self.n_targets)] if self.y_shape else ["y"]
 
-    def places(self) -> list[str]:
-        """For each variable that the core reads, its argument and column, as errors name them."""
-        if self.columns is None:
-            places = [place_of("X", j) for j in range(self.width)]
-        else:
-            widths = (1 if levels is None else len(levels) - 1 for levels in self.levels)
-            named = zip(self.columns, widths, strict=True)
-            places = [place_of("X", name) for name, width in named for _ in range(width)]
-        if self.y_names is not None:
-            return places + [place_of("y", name) for name in self.y_names]
-        return places + (
-            [place_of("y", k) for k in range(self.n_targets)] if self.y_shape else ["y"]
-        )
+    def y_places(self) -> list[str]:
+        """The targets, as errors name them."""
+        names = self.y_names or (range(self.n_targets) if self.y_shape else ())
+        return [place_of("y", name) for name in names] or ["y"]
 
-    def difference(self, other: "Schema") -> str | None:
+    def difference(self, other: "Schema", degree: int) -> str | None:
         """Why data of the two schemas cannot be fitted together, if they cannot."""
         if self.width != other.width:
             return f"{self.width} columns against {other.width}"
@@ -68,4 +81,15 @@ class Schema(NamedTuple):
             return f"rows of y of shape {self.y_shape} against {other.y_shape}"
         if self.y_shape and self.y_names and other.y_names and self.y_names != other.y_names:
             return f"targets {self.y_names} against {other.y_names}"
+        if self.full != other.full:
+            return "one was pickled in format 1, where no first level has a dummy"
+        both = self.kinds, other.kinds
+        for j in range(max(map(len, both)) if all(both) else 0):
+            kinds = kind_at(self.kinds, j), kind_at(other.kinds, j)
+            if clash(*kinds) or (degree > 1 and kinds.count("boolean") == 1):
+                name = self.columns[j] if self.columns else j
+                return f"column {name!r} is of kind {kinds[0]!r} against {kinds[1]!r}"
+        for k, place in enumerate(self.y_places()):
+            if clash(*(kinds := (kind_at(self.y_kinds, k), kind_at(other.y_kinds, k)))):
+                return f"{place} is of kind {kinds[0]!r} against {kinds[1]!r}"
         return None

@@ -69,7 +69,7 @@ class Estimate(NamedTuple):
 
     def predict(self, data: Data) -> Floats:
         """A column for each target."""
-        data = self.model.view(data)._replace(weights=None)
+        data = self.model.view(data if data.weights is None else data._replace(weights=None))
         out = np.empty((data.rows, self.model.schema.n_targets), order="F")
         threads = self.model.threads(data.rows)
         if not self.solution.predict(data, out, threads):

@@ -1,6 +1,5 @@
 """The result of every solver."""
 
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,7 +12,7 @@ from gramfit._native.threads import thread_count
 from gramfit._options import choice
 from gramfit._results import storage, summary
 from gramfit._results.estimate import Estimate, History
-from gramfit._results.inference import Inference
+from gramfit._results.inference import Inference, cached, check_level
 
 
 class Fit:
@@ -82,7 +81,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether the solver met its stopping test; always true of `least_squares`."""
+        """Whether the solver passed a stopping test, or solved exactly as `least_squares` does."""
         return self._estimate.converged
 
     @property
@@ -108,12 +107,12 @@ class Fit:
         total = self._estimate.solution.total_norms(self._estimate.model.intercept)
         return self._estimate.per_target(1 - (residual / np.where(total > 0, total, np.nan)) ** 2)
 
-    @cached_property
+    @cached
     def rank(self) -> int:
         """The rank of the features, centred if there is an intercept."""
         return self._estimate.rank()
 
-    @cached_property
+    @cached
     def singular_values(self) -> Floats:
         """Of the weighted features, centred if there is an intercept; the largest first."""
         solution, model = self._estimate.solution, self._estimate.model
@@ -132,7 +131,8 @@ class Fit:
         """Return the fitted values at X: shape (n,), or (n, k) for k targets.
 
         A frame's columns are matched by name. Rows with missing values are an error, or NaN if the
-        fit was made with ``missing="drop"``. A Dask collection gives a lazy result.
+        fit was made with ``missing="drop"``. A Dask collection gives a lazy result. One row may
+        also be a dict, a pandas Series or a scalar.
 
         Examples
         --------
@@ -150,7 +150,7 @@ class Fit:
         return model.shaped(self._estimate.predict(model.read(X)))
 
     def score(self, X: Any, y: Any, weights: Any = None) -> float:
-        """Return R² on (X, y) as scikit-learn defines it, averaged over the targets.
+        """Return scikit-learn's R² on (X, y), averaged over the targets; NaN for one row.
 
         Examples
         --------
@@ -158,7 +158,9 @@ class Fit:
         1.0
         """
         residuals, constant = self._estimate.measure(X, y, weights)
-        return core.mean_score(residuals, constant.target_norms(True))
+        return (
+            core.mean_score(residuals, constant.target_norms(True)) if constant.rows > 1 else np.nan
+        )
 
     def mse(self, X: Any, y: Any, weights: Any = None) -> float:
         """Return the mean squared error on (X, y), averaged over the targets.
@@ -187,7 +189,7 @@ class Fit:
         """The residual standard deviation, at weight 1."""
         return self._estimate.per_target(self._inference.sigmas)
 
-    @cached_property
+    @cached
     def stderr(self) -> Floats:
         """The standard errors of `params`; NaN for those that the data do not determine."""
         inference = self._inference
@@ -196,7 +198,7 @@ class Fit:
         norms = [np.hypot.reduce(root, axis=1, initial=0) for root in inference.roots]
         return frozen(inference.model.shaped(np.column_stack(norms) * inference.covariance.scales))
 
-    @cached_property
+    @cached
     def cov(self) -> Floats:
         """The covariance of `params`: shape (p, p), or (k, p, p) for k targets."""
         scaled = map(np.multiply, self._inference.roots, self._inference.covariance.scales)
@@ -225,6 +227,7 @@ class Fit:
         array([[-4.16,  4.16],
                [-0.42,  2.62]])
         """
+        check_level(level)
         half = self._inference.quantile(level) * self.stderr
         return np.stack([self.params - half, self.params + half], axis=-1)
 
@@ -266,7 +269,7 @@ class Fit:
         unexplained, total = 1 - self.r2, self.n_rows - self._estimate.model.intercept
         return 1 - unexplained * total / (self.df_resid or np.nan)
 
-    @cached_property
+    @cached
     def fvalue(self) -> Any:
         """The F statistic of all coefficients but the intercept; a robust fit's is Wald's."""
         return self._estimate.per_target(self._inference.f_statistics())
@@ -314,6 +317,7 @@ class Fit:
         >>> "std err" in str(gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5]).summary())
         True
         """
+        check_level(level)
         told = {name: getattr(self, name) for name in summary.MEMBERS if hasattr(self, name)}
         return summary.summarise(self._estimate, self._columns(level), told, level)
 
@@ -355,7 +359,7 @@ class Fit:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__["_estimate"] = storage.restore_fit(state)
 
-    @cached_property
+    @cached
     def _inference(self) -> Inference:
         return Inference(self._estimate)
 

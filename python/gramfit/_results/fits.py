@@ -144,6 +144,10 @@ class Fits:
         if keys.dtype.kind in "mM" and keys.dtype != "M8[D]":  # the units that every backend has
             keys = keys.astype(np.promote_types(keys.dtype, f"{keys.dtype.kind}8[ms]"))
         columns = {"key": per_fit(keys)}
+        if len(keys) and all(
+            isinstance(key, tuple) and len(key) == len(keys[0]) for key in keys
+        ):  # of groups by several columns
+            columns = {f"key{j}": list(v) for j, v in enumerate(zip(*columns["key"], strict=True))}
         if schema.y_shape:
             columns["target"] = schema.target_names() * len(self)
         last = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,23 @@ from gramfit._options import choice, integer, number
 from gramfit._results.estimate import Covariance, Estimate
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2, "cluster": 0, "HAC": 0}
+_T = TypeVar("_T")
+
+
+class cached(cached_property[_T]):
+    """Without the lock that Python 3.11 takes, which a forked child could find held for ever."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> _T:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: _T = vars(instance).setdefault(self.attrname, self.func(instance))
+        return value
+
+
+def check_level(level: float) -> None:
+    """Other libraries take the significance where we take the coverage."""
+    if number("level", level, positive=True) <= 0.1:
+        raise ValueError(f"level is the coverage, and {level} is too small; 95% is level=0.95")
 
 
 def check_cov_options(cov_type: str, clusters: Any, lags: int | None) -> None:
@@ -50,7 +67,7 @@ class Inference:
             raise ValueError(f"level must lie between 0 and 1, not {level}")
         return float(-stdtrit(self.freedom, (1 - level) / 2))
 
-    @cached_property
+    @cached
     def classical(self) -> core.Spread:
         if self.solution.gram is None:
             raise UnavailableError("a fit with more terms than rows has no covariance")
@@ -63,7 +80,7 @@ class Inference:
             "classical", [self.classical] * len(scales), scales, self.df_resid
         )
 
-    @cached_property
+    @cached
     def roots(self) -> list[Floats]:
         """Per target, R such that the covariance of the parameters is scale²·R·Rᵀ."""
         roots = {spread: spread.params_root() for spread in set(self.covariance.spreads)}

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gramfit._arrays import Array, frozen
-from gramfit._input.schema import Schema
+from gramfit._input.schema import TIMES, Schema
 from gramfit._model import Model
 from gramfit._native import core
 from gramfit._options import Options, choice, flag, integer
@@ -158,7 +158,9 @@ def _restoring(state: State, what: str) -> Iterator[State]:
 def _from_format_1(stored: State) -> State:
     state = {name.lstrip("_"): value for name, value in stored.items()}
     model = dict(state["model"] or {"schema": None})
+    # Booleans had powers, times were plain seconds, and no first level had a dummy.
     schema = model.pop("schema")
+    schema = schema and schema | {"kinds": ("any",), "y_kinds": ("any",), "full": None}
     own = state["options"] if "sums" in state else {"missing": state["missing"]}
     # A Gram has no penalties of its own, and the others did not keep `threads`.
     options = vars(Options()) | ({} if "sums" in state else model) | own
@@ -179,6 +181,12 @@ def _model(state: State) -> Model:
     targets = integer("the number of targets", schema.n_targets, 1)
     _require(schema.y_shape in ((), (targets,)), "y has more than two axes")
     _require(len(schema.target_names()) == targets, "its targets disagree in number")
+    for kinds, count in ((schema.kinds, width), (schema.y_kinds, targets)):
+        known = set(kinds) <= {"number", "boolean", "any", *TIMES}
+        _require(known and len(kinds) in (0, 1, count), "the kinds of its columns are unknown")
+    _require(
+        schema.full is None or schema.levels[schema.full] is not None, "a factor has no levels"
+    )
     return Model(schema, _options(state))
 
 

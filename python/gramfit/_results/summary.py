@@ -1,6 +1,5 @@
 """A fit's report, as text and as HTML."""
 
-import html
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -99,6 +98,8 @@ def _as_text(section: Section) -> str:
 
 
 def _as_html(section: Section) -> str:
+    import html
+
     def row(cells: list[str] | tuple[str, str], tag: str = "td") -> str:
         label, *rest = map(html.escape, cells)
         return f"<tr><th>{label}</th>{''.join(f'<{tag}>{cell}</{tag}>' for cell in rest)}</tr>"

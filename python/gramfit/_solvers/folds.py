@@ -89,11 +89,15 @@ def _with_rows(train: core.Gram, test: core.Gram) -> Split:
 
 def _checked(split: Any, rows: int) -> tuple[Indices, Indices]:
     sides = [np.asarray(side) for side in split]
+    sides = [np.flatnonzero(s) if s.dtype == bool and s.shape == (rows,) else s for s in sides]
     if len(sides) != 2 or any(s.ndim != 1 or s.dtype.kind not in "iu" or not len(s) for s in sides):
-        raise ValueError("each of folds must be a (train, test) pair of non-empty integer indices")
-    if any(side.min() < 0 or side.max() >= rows for side in sides):
-        raise ValueError(f"folds holds an index outside 0..{rows - 1}")
-    return sides[0].astype(np.intp), sides[1].astype(np.intp)
+        raise ValueError(
+            "each of folds must be a (train, test) pair of non-empty integer indices, "
+            f"or of masks over the {rows} rows"
+        )
+    if any(int(side.min()) < -rows or side.max() >= rows for side in sides):
+        raise ValueError(f"folds holds an index outside {-rows}..{rows - 1}")
+    return sides[0].astype(np.intp) % rows, sides[1].astype(np.intp) % rows
 
 
 def _as_partition(splits: list[tuple[Indices, Indices]], rows: int) -> Indices | None:

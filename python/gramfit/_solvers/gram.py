@@ -41,7 +41,10 @@ class Sums(NamedTuple):
             return Sums(self.options, self.model)
         model = make_model(data.schema, self.options)
         gram, weighted = model.gram(model.view(data)), data.weights is not None
-        return Sums(self.options, model, gram if gram.rows else None, data.n_dropped, weighted)
+        if gram.rows:
+            return Sums(self.options, model, gram, data.n_dropped, weighted)
+        model = make_model(data.schema._replace(kinds=(), y_kinds=()), self.options)
+        return Sums(self.options, model, None, data.n_dropped, weighted)
 
     def of_rows(self, X: Any, y: Any, weights: Any, progress: bool = False) -> "Sums":
         """The sums of those rows alone, which are in memory or a Dask collection."""
@@ -57,9 +60,12 @@ class Sums(NamedTuple):
         for name in _SHAPING:
             if (ours := getattr(self.options, name)) != (theirs := getattr(other.options, name)):
                 raise ValueError(f"these Grams do not add: {name}={ours} against {theirs}")
-        model, gram = self.model or other.model, self.gram or other.gram
-        if model and other.model and (why := model.schema.difference(other.model.schema)):
-            raise ValueError(f"these rows do not add to the Gram: {why}")
+        if self.model and other.model:
+            why = self.model.schema.difference(other.model.schema, self.options.degree)
+            if why:
+                raise ValueError(f"these rows do not add to the Gram: {why}")
+        model = other.model if other.gram and not self.gram else self.model or other.model
+        gram = self.gram or other.gram
         if model and self.gram and other.gram:
             gram = core.merge([self.gram, other.gram], model.terms, model.threads(model.size))
         if model and model.options is not self.options:

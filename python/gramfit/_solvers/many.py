@@ -35,7 +35,7 @@ def fit_groups(
 
     Parameters
     ----------
-    groups : labels of shape (n,), or a column's name
+    groups : labels of shape (n,), or the name or names of columns
         Integers, text or categories, in any order. The other options are those of `least_squares`.
 
     Examples
@@ -86,11 +86,11 @@ def fit_rolling(
         A count of rows, missing ones included. With `times`, a span: the rows with times in
         (t − window, t]. None expands from the first row.
     times : array of shape (n,), or a column's name, optional
-        Numbers or dates that never fall within a group. Beside dates, a number counts in seconds.
+        Numbers or dates, sorted within each group. Beside dates, a number counts in seconds.
     min_rows : int, optional
         Fit a window only if it has this many rows with weight. By default a window needs as many as
         there are parameters, and a count of rows must have filled.
-    groups : labels of shape (n,), or a column's name, optional
+    groups : labels of shape (n,), or the name or names of columns, optional
         Roll within each group.
 
     Examples

@@ -109,7 +109,9 @@ def sgd_on_batches(
                 if data.rows == 0:
                     continue
                 model = make_model(data.schema, options)
-                if seen.model and (why := seen.model.schema.difference(data.schema)):
+                if seen.model and (
+                    why := seen.model.schema.difference(data.schema, options.degree)
+                ):
                     raise ValueError(f"it does not match the earlier batches: {why}")
                 seen = seen.plus(
                     Sums(options, model, None, data.n_dropped, data.weights is not None)
@@ -126,6 +128,8 @@ def sgd_on_batches(
     if solver is None or seen.model is None:
         raise ValueError(_NO_ROWS)
     run = solver.finish()
+    if exhausted and not schedule.learning_rate and schedule.gradient_tol is None:
+        run = (run[0], True, *run[2:])  # it is the exact fit to all of the batches
     tally: dict[str, Any] = {"n_dropped": seen.n_dropped, "weighted": seen.weighted}
     return to_fit(
         run, schedule, seen.model, method="sgd", end="batches", reached=exhausted, **tally

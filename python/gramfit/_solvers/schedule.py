@@ -41,16 +41,18 @@ def to_fit(
     """A run of set length has an `end`, "epochs" or "batches", in place of a test of `tol`."""
     solution, converged, steps, (params, gradient_norm2, score) = run
     gradient_tol, history = schedule.gradient_tol, None
-    converged = converged or (reached and gradient_tol is None)
     if schedule.record:
         by_target = params.reshape(len(score), -1, model.size).transpose(0, 2, 1)
         recorded = frozen(model.shaped(by_target[:, model.first :]))
         at = frozen(np.arange(len(score)) * schedule.record, np.intp)
         history = History(recorded, frozen(gradient_norm2), frozen(score), at)
-    if not converged and (schedule.tol > 0 or gradient_tol is not None):
+    if not converged and (gradient_tol is not None or (schedule.tol > 0 and not reached)):
         goal = "the end of the batches" if end == "batches" else f"tol={schedule.tol:g}"
         goal = goal if gradient_tol is None else f"gradient_tol={gradient_tol:g}"
         remedy = f"give it more {end}" if reached else "raise max_iter"
+        # All further steps together would go this fraction of the way that an endless run goes.
+        if (left := schedule.decay**steps) < 0.01:
+            remedy = f"decay has left {left:.0e} of the rate, so bring decay closer to 1"
         warn(
             f"{method} stopped after {steps:,} steps, short of {goal}; {remedy}", ConvergenceWarning
         )

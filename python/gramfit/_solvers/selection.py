@@ -33,7 +33,7 @@ class CrossValidation(NamedTuple):
     l1s: Floats
     mse: Floats  #: degrees × l2s × l1s; weighted, pooled over held-out rows, averaged over targets
     fold_mse: Floats  #: the same with a last axis over the folds; for "loo", over the rows
-    fold_r2: Floats  #: likewise; NaN for "loo"
+    fold_r2: Floats  #: likewise; NaN for a fold of one row, and so for "loo"
     chosen: dict[str, Any]  #: the degree, l2 and l1 of the least `mse`
     best: Fit  #: the fit with those to all rows
 
@@ -73,7 +73,7 @@ def cross_validate(
     degree, l2, l1 : a value or a list each
         Every combination is tried. In a fold, `l1` is scaled by the training share of the weight,
         as in scikit-learn's ``LassoCV``; `l2` is not, as in its ``RidgeCV``.
-    folds : int, labels of shape (n,), a column's name, list of (train, test) indices, or "loo"
+    folds : int, labels of shape (n,), a column's name, (train, test) indices or masks, or "loo"
         A count deals the rows out at random. "loo" is exact leave-one-out, for ridge only.
     seed : int
         Of that shuffle.
@@ -179,6 +179,7 @@ def _held_out(
         ]
     ).reshape(len(models), len(l2s), len(l1s), -1)
     r2 = np.apply_along_axis(core.mean_score, -1, norms, test.target_norms(True))
+    r2 = r2 if test.rows > 1 else np.full_like(r2, np.nan)
     return np.mean(norms**2, axis=-1) / test.total_weight(), r2, np.array(test.total_weight())
 
 

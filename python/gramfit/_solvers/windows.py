@@ -10,7 +10,7 @@ import numpy as np
 
 from gramfit._arrays import Array, Indices
 from gramfit._input.data import Data
-from gramfit._input.fields import Chunked, Field
+from gramfit._input.fields import Chunked, Field, kind_of
 from gramfit._native import core
 from gramfit._options import integer, number
 
@@ -43,7 +43,7 @@ def as_keys(times: Array, tick: Fraction | None, field: Field) -> Array:
     """Dates and durations as numpy's again; other times as they are."""
     if tick is None:
         return times
-    kind = "m" if isinstance(field, Chunked) and field.durations else "M"
+    kind = "m" if kind_of(field) == "duration" else "M"
     if tick == 86400:
         return times.view(f"{kind}8[D]")
     units = {1000**k: unit for k, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))}

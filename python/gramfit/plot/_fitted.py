@@ -6,8 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gramfit._input.schema import TIMES, kind_at
+from gramfit._model import Model
 from gramfit._results.fit import Fit, estimate_of
-from gramfit.plot._canvas import axes, label_axes, legend, panels, points
+from gramfit.plot._canvas import axes, label_axes, legend, panels, points, tidy_dates
 from gramfit.plot._rows import Rows, Target, for_target
 
 
@@ -34,13 +36,16 @@ def against_features(
     ['x0', 'x1']
     """
     rows = Rows.read(fit, X, y, None, target)
-    names = rows.data.schema.feature_names()
+    schema = rows.data.schema
+    names, kinds = schema.feature_names(), [kind_at(schema.kinds, j) for j, *_ in schema.features()]
     fig, grid = panels(fig, len(names), "features")
     series = [("data", rows.observed(), "C0")]
     if fit is not None:
         series.append(("prediction", rows.predicted(fit), "C1"))
-    for ax, name, x in zip(grid, names, rows.features().T, strict=True):
+    for ax, name, kind, column in zip(grid, names, kinds, rows.features().T, strict=True):
+        x = _as_shown(column, kind)
         entries = [(label, points(ax, x, values, color)) for label, values, color in series]
+        tidy_dates(ax, x)
         label_axes(ax, name, rows.target_name)
         if fit is not None and ax is grid[0]:
             legend(ax, entries)
@@ -82,8 +87,9 @@ def curve(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['data', 'fit', '95% confidence', '95% prediction']
     """
-    schema = estimate_of(fit).model.schema
-    if schema.categories() != [-1]:
+    estimate = estimate_of(fit)
+    schema = estimate.model.schema
+    if schema.width != 1 or any(schema.levels):
         raise ValueError(
             f"curve needs a fit in one numeric feature, not {schema.feature_names()[:20]}; "
             "against_features takes several"
@@ -91,19 +97,28 @@ def curve(
     rows = Rows.read(fit, X, y, None, target)
     x = rows.features()[:, 0]
     grid = np.linspace(x.min(), x.max(), 400)
+    x, at = (_as_shown(values, schema.kinds[0]) for values in (x, grid))
+    # The grid is in seconds where the feature is a time.
+    timeless = schema._replace(kinds=("number",)) if schema.kinds[0] in TIMES else schema
+    fit = Fit(estimate._replace(model=Model(timeless, estimate.model.options)))
     bands = _bands(fit, grid, level, weight) if level is not None and hasattr(fit, "stderr") else []
 
     ax = axes(ax)
     entries: list[tuple[str, Any]] = []
     if y is not None:
         entries.append(("data", points(ax, x, rows.observed())))
-    entries.append(("fit", ax.plot(grid, for_target(fit, fit.predict(grid), target), "C1")[0]))
+    entries.append(("fit", ax.plot(at, for_target(fit, fit.predict(grid), target), "C1")[0]))
     for label, alpha, edges in bands:
         low, high = (for_target(fit, edge, target) for edge in edges)
-        entries.append((label, ax.fill_between(grid, low, high, color="C1", alpha=alpha, lw=0)))
+        entries.append((label, ax.fill_between(at, low, high, color="C1", alpha=alpha, lw=0)))
+    tidy_dates(ax, at)
     label_axes(ax, schema.feature_names()[0], rows.target_name)
     legend(ax, entries)
     return ax
+
+
+def _as_shown(values: Any, kind: str) -> Any:
+    return np.round(values * 1e6).astype("M8[us]") if kind == "date" else values
 
 
 def _bands(fit: Fit, grid: Any, level: float, weight: float | None) -> list[tuple[str, float, Any]]:

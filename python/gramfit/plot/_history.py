@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gramfit import Fit, History
+from gramfit._native import core
+from gramfit._results.fit import estimate_of
 from gramfit.plot._canvas import GUIDE, axes, label_axes, legend, panels
 from gramfit.plot._rows import Target, for_target
 
@@ -54,18 +56,25 @@ def param_history(
     return fig
 
 
-def score_history(fit: Fit, reference: float | None = None, *, ax: Axes | None = None) -> Axes:
-    """Plot R² against the step, with a line at the score `reference`. In SGD it is the batch's.
+def score_history(
+    fit: Fit, reference: Fit | float | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot R² against the step, with a line at a fit's or a given score. In SGD it is the batch's.
 
     Examples
     --------
     >>> from gramfit import plot
     >>> X, y = gf.datasets.linear(1).sample(50)
     >>> fit = gf.gradient_descent(X, y, record=True)
-    >>> plot.score_history(fit, gf.least_squares(X, y).r2).get_ylabel()
+    >>> plot.score_history(fit, gf.least_squares(X, y)).get_ylabel()
     'R²'
     """
     history = _history(fit)
+    if isinstance(reference, Fit):  # centred, as the history's score is
+        estimate = estimate_of(reference)
+        reference = core.mean_score(
+            estimate.residual_norms("r2"), estimate.solution.total_norms(True)
+        )
     return _against_step(axes(ax), history, history.score, "R²", reference, True)
 
 

@@ -43,7 +43,7 @@ def gradient_descent(
     """
     refuse(categorical=categorical, threads=threads, progress=progress)
     schedule = Schedule.of(locals())
-    model = Model(degree, interactions, intercept, l2, penalize_intercept, missing)
+    model = Model(degree, interactions, intercept, l2, penalize_intercept, missing).of(X)
     rows = with_weight(model.read(X, y, weights))
     a, targets = augment(rows, model.penalty(rows))
     start = rows.zeros() + schedule.checked_init(a.shape[1], targets.shape[1])

@@ -39,7 +39,7 @@ def least_squares(
     refuse(l1=l1 or None, positive=positive, cov_type=cov_type != "classical")
     refuse(clusters=clusters, lags=lags, categorical=categorical)
     refuse(threads=threads, progress=progress)
-    model = Model(degree, interactions, intercept, l2, False, missing)
+    model = Model(degree, interactions, intercept, l2, False, missing).of(X)
     rows = with_weight(model.read(X, y, weights))
     w, determined = solve(rows, model.penalty(rows), intercept)
     if not determined:

@@ -17,6 +17,10 @@ class Model(NamedTuple):
     l2: float
     penalize_intercept: bool
     missing: str
+    dummies: bool = False  # the features are boolean, and so have no powers
+
+    def of(self, X: Any) -> "Model":
+        return self._replace(dummies=np.asarray(X).dtype == bool)
 
     def design(self, X: Floats) -> Floats:
         """A = [1, terms], where each term is an earlier one times a feature."""
@@ -25,6 +29,8 @@ class Model(NamedTuple):
         for power in range(1, integer("degree", self.degree, 0) + 1):
             crossed = itertools.combinations_with_replacement(range(p), power)
             for term in crossed if self.interactions else ((j,) * power for j in range(p)):
+                if self.dummies and len(set(term)) < power:
+                    continue
                 terms[term] = X[:, term[-1]] * terms[term[:-1]] if power > 1 else X[:, term[0]]
         if not terms:
             raise ValueError("there is nothing to fit: no features, and intercept=False")

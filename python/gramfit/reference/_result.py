@@ -61,7 +61,7 @@ class Result:
         1.0
         """
         rows = self._model.read(X, y, weights)
-        return float(rows.score(self._rss(rows)))
+        return float(rows.score(self._rss(rows))) if np.count_nonzero(rows.root) > 1 else np.nan
 
     def mse(self, X: Any, y: Any, weights: Any = None) -> float:
         """Return the mean squared error on (X, y), averaged over the targets.

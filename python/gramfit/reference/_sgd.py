@@ -67,7 +67,14 @@ def sgd(
     if drawn:
         return _sgd_on_source(X, model, schedule, seed)
     if streamed:
-        return _sgd_on_batches((model.read(*batch) for batch in X), model, schedule)
+        stream = iter(X)
+        if (first := next(stream, None)) is None:
+            raise ValueError("the batches hold no rows")
+        model = model.of(first[0])
+        return _sgd_on_batches(
+            model.read(*first), itertools.starmap(model.read, stream), model, schedule
+        )
+    model = model.of(X)
     return _sgd_on_rows(with_weight(model.read(X, y, weights)), model, schedule, epochs, seed)
 
 
@@ -119,7 +126,7 @@ def _sgd_on_rows(
     stepper, batches = Stepper(model, schedule, rows), shuffled()
     if schedule.learning_rate:
         stepper.run_textbook(batches, rows, per_epoch, per_epoch)
-        return stepper.result(model, rows, complete=epochs is not None)
+        return stepper.result(model, rows)
 
     # Rounds of epochs, each from the best average or last iterate so far. One that fails to halve
     # the excess loss is held back by noise or by rows of high leverage, and the rate is cut.
@@ -143,13 +150,12 @@ def _sgd_on_rows(
         stepper.restart()
         if schedule.gradient_tol is None and schedule.tol > 0 and least <= schedule.tol:
             stepper.converged, going = True, False
-    return stepper.result(model, rows, complete=epochs is not None)
+    return stepper.result(model, rows)
 
 
-def _sgd_on_batches(batches: Iterator[Rows], model: Model, schedule: Schedule) -> Result:
-    first = next(batches, None)
-    if first is None:
-        raise ValueError("the batches hold no rows")
+def _sgd_on_batches(
+    first: Rows, batches: Iterator[Rows], model: Model, schedule: Schedule
+) -> Result:
     stepper, batches = Stepper(model, schedule, first), itertools.chain([first], batches)
     if schedule.learning_rate:
         return stepper.result(model, None, complete=stepper.run((b, 1.0) for b in batches))
@@ -164,7 +170,9 @@ def _sgd_on_batches(batches: Iterator[Rows], model: Model, schedule: Schedule) -
             stepper.w, _ = solve(rows, stepper.penalty * stepper.steps, model.intercept)
         if not going:
             break
-    return stepper.result(model, rows if stepper.converged else with_weight(rows), complete=going)
+    rows = rows if stepper.converged else with_weight(rows)
+    stepper.converged |= going and schedule.gradient_tol is None
+    return stepper.result(model, rows)
 
 
 def _whitened_rate(batch_size: int, unknowns: int) -> float:

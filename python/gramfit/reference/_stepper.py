@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -97,10 +98,10 @@ class Stepper:
             length *= 2
 
     def result(self, model: Model, rows: Rows | None, *, complete: bool = False) -> Result:
-        """`complete`: the run had a set length, and reached it."""
+        """`complete`: the run had a set length and reached it, which is no cause for a warning."""
         if not self.converged or self.schedule.gradient_tol is None:  # else w itself met the test
             self.w = self.answer()
         self.measure(*self.last)
-        converged = self.converged or (complete and self.schedule.gradient_tol is None)
         fit = Result(model, self.w, rows or self.last[0], whole=rows is not None)
-        return after_run(fit, self.schedule, converged, self.steps, self.log)
+        schedule = replace(self.schedule, tol=0) if complete else self.schedule
+        return after_run(fit, schedule, self.converged, self.steps, self.log)

@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 import gramfit as gf
 from gramfit._arrays import Floats
+from gramfit._errors import warn
 from gramfit._options import flag, number
 from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
 from gramfit.sklearn._exact import Ridge
@@ -143,7 +144,11 @@ class RidgeCV(Adapter):
         if self.scoring is None:
             metadata = process_routing(self, "fit", **params).splitter.split if _routing() else {}
             splits = list(check_cv(self.cv).split(X, y, **metadata))
-            return self._validate(X, y, weights, alphas, splits).fold_r2[0, :, 0].mean(axis=-1)
+            result = self._validate(X, y, weights, alphas, splits)
+            if not np.isnan(result.fold_r2).any():
+                return result.fold_r2[0, :, 0].mean(axis=-1)
+            warn("a fold of one row has no R², so the score is minus the MSE", UserWarning)
+            return -result.mse[0, :, 0]
         ridge = self._ridge().set_fit_request(sample_weight=True) if _routing() else self._ridge()
         search = GridSearchCV(
             ridge,
