@@ -38,7 +38,7 @@ class Model:
         """Read new rows by the columns and levels of the training data."""
         X = as_table(X, self.schema)
         data = Reader(self.options, self.schema, partial=y is None).read(X, y, weights, **labels)
-        if (given := data.schema.n_targets) != self.schema.n_targets:
+        if y is not None and (given := data.schema.n_targets) != self.schema.n_targets:
             raise ValueError(f"y has {given} columns, but the fit has {self.schema.n_targets}")
         return data
 

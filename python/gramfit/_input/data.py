@@ -123,39 +123,16 @@ class Reader(NamedTuple):
         """Note what the columns hold, or else check it against what they held before."""
         schema = data.schema
         kinds = tuple(map(kind_of, columns))
-        y_kinds = data.targets and tuple(
-            kind_of(f).replace("boolean", "number") for f in data.targets
-        )
+        y_kinds = tuple(map(kind_of, data.targets))
         if kinds == schema.kinds and y_kinds in ((), schema.y_kinds):
             return data
         if not (self.like and self.like.y_kinds):
             return data._replace(schema=schema._replace(kinds=kinds, y_kinds=y_kinds))
         places = [place_of("X", name) for name in schema.columns or range(len(columns))]
-        self._check_kinds(data, columns, schema.kinds, places)
-        self._check_kinds(data, data.targets, schema.y_kinds, schema.y_places())
+        powers = self.closed and self.options.degree > 1
+        _check_kinds(data, columns, schema.kinds, places, powers)
+        _check_kinds(data, data.targets, schema.y_kinds, schema.y_places(), powers=False)
         return data
-
-    def _check_kinds(
-        self,
-        data: Data,
-        fields: Sequence[Field | Labels],
-        kinds: tuple[str, ...],
-        places: list[str],
-    ) -> None:
-        for j, place in enumerate(places if fields else ()):
-            field, expected = fields[j if len(fields) > 1 else 0], kind_at(kinds, j)
-            if isinstance(field, Labels) or (found := kind_of(field)) == expected:
-                continue
-            # Numbers other than 0 and 1 would have had powers, had they come first.
-            widened = expected == "boolean" and self.closed and self.options.degree > 1
-            if widened or clash(expected, found):
-                values = data.dense(field)[:, j if len(fields) < len(places) else slice(None)]
-                values = values[~np.isnan(values)]  # a reader gives an empty column any type
-                if len(values) and (clash(expected, found) or not np.isin(values, (0, 1)).all()):
-                    raise TypeError(
-                        f"{place} holds {found}s, but it held {expected}s in the rows that were "
-                        "fitted; convert one to the other"
-                    )
 
     def _mark_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
         if self.options.missing == "raise":
@@ -199,6 +176,29 @@ class Reader(NamedTuple):
                 fields.append(Chunked([codes], dummies=max(len(known) - 1, 0)))
             levels.append(known)
         return data._replace(features=tuple(fields), schema=schema._replace(levels=tuple(levels)))
+
+
+def _check_kinds(
+    data: Data,
+    fields: Sequence[Field | Labels],
+    kinds: tuple[str, ...],
+    places: list[str],
+    powers: bool,
+) -> None:
+    for j, place in enumerate(places if fields else ()):
+        field, expected = fields[j if len(fields) > 1 else 0], kind_at(kinds, j)
+        if isinstance(field, Labels) or (found := kind_of(field)) == expected:
+            continue
+        # Numbers other than 0 and 1 would have had powers, had they come first.
+        widened = expected == "boolean" and powers
+        if widened or clash(expected, found):
+            values = data.dense(field)[:, j if len(fields) < len(places) else slice(None)]
+            values = values[~np.isnan(values)]  # a reader gives an empty column any type
+            if len(values) and (clash(expected, found) or not np.isin(values, (0, 1)).all()):
+                raise TypeError(
+                    f"{place} holds {found}s, but it held {expected}s in the rows that were "
+                    "fitted; convert one to the other"
+                )
 
 
 def _refuse_empty_column(data: Data, columns: list[Field | Labels]) -> None:

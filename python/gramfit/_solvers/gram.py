@@ -13,6 +13,7 @@ from gramfit._results import storage
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
 
+_NO_ROWS = "there are no rows to fit: none were given, or none has weight"
 _SHAPING = ("degree", "interactions", "intercept")  # the options that sums depend on
 
 
@@ -73,13 +74,18 @@ class Sums(NamedTuple):
         n_dropped, weighted = self.n_dropped + other.n_dropped, self.weighted or other.weighted
         return Sums(self.options, model, gram, n_dropped, weighted)
 
-    def whole(self, **objective: Any) -> tuple[core.Gram, Model]:
-        if self.gram is None or self.model is None:
-            raise ValueError("there are no rows to fit: none were given, or none has weight")
-        return self.gram, self.model.replace(**objective) if objective else self.model
+    def settled(self) -> Model:
+        if self.model is None:
+            raise ValueError(_NO_ROWS)
+        return self.model
+
+    def whole(self) -> core.Gram:
+        if self.gram is None:
+            raise ValueError(_NO_ROWS)
+        return self.gram
 
     def solve(self, **objective: Any) -> Estimate:
-        gram, model = self.whole(**objective)
+        gram, model = self.whole(), self.settled().replace(**objective)
         solution = gram.solve(model.objective, model.threads(model.size))
         return Estimate(solution, model, self.n_dropped, self.weighted)
 

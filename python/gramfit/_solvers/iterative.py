@@ -78,12 +78,11 @@ def gradient_descent(
         sums = sum_pieces(options, X, y, weights, progress)
     else:
         sums = Sums(options).of(Reader(options).read(X, y, weights))
-    gram, model = sums.whole()
+    gram, model = sums.whole(), sums.settled()
     with progress_bar(progress, schedule.max_iter, " steps") as report:
         run = core.gradient_descent(gram, model.objective, for_core(schedule, model), report)
         report(run[2])
-    tally: dict[str, Any] = {"n_dropped": sums.n_dropped, "weighted": sums.weighted}
-    return to_fit(run, schedule, model, method="gradient_descent", **tally)
+    return to_fit(run, schedule, sums, "gradient_descent")
 
 
 def sgd(
@@ -176,8 +175,5 @@ def sgd(
         except BadValue as bad:
             raise table.explain(bad) if table else ValueError("the source overflows") from None
         report(run[2])
-    tally: dict[str, Any] = {
-        "n_dropped": data.n_dropped if data else 0,
-        "weighted": weights is not None,
-    }
-    return to_fit(run, schedule, model, method="sgd", end="epochs", reached=bool(epochs), **tally)
+    rows = Sums(options, model, None, data.n_dropped if data else 0, weights is not None)
+    return to_fit(run, schedule, rows, "sgd", end="epochs", reached=epochs is not None)

@@ -83,7 +83,7 @@ class _Whitened:
         """Measure the latest batch at the present parameters, by a descent of no steps."""
         init = Fit(self._fit()).params if self._steps else self._schedule.init
         probe = for_core(replace(self._schedule, init=init, max_iter=0, record=1), self._model)
-        return core.gradient_descent(self._last.whole()[0], self._model.objective, probe, int)
+        return core.gradient_descent(self._last.whole(), self._model.objective, probe, int)
 
     def _look(self, gradient_tol: float | None) -> bool:
         """Add to the history if a row is due, and say whether the gradient is small enough."""
@@ -125,12 +125,9 @@ def sgd_on_batches(
                 break
         else:
             exhausted = True
-    if solver is None or seen.model is None:
+    if solver is None:
         raise ValueError(_NO_ROWS)
     run = solver.finish()
     if exhausted and not schedule.learning_rate and schedule.gradient_tol is None:
         run = (run[0], True, *run[2:])  # it is the exact fit to all of the batches
-    tally: dict[str, Any] = {"n_dropped": seen.n_dropped, "weighted": seen.weighted}
-    return to_fit(
-        run, schedule, seen.model, method="sgd", end="batches", reached=exhausted, **tally
-    )
+    return to_fit(run, schedule, seen, "sgd", end="batches", reached=exhausted)

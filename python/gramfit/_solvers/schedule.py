@@ -9,6 +9,7 @@ from gramfit._native import core
 from gramfit._options import Schedule
 from gramfit._results.estimate import Estimate, History
 from gramfit._results.fit import Fit
+from gramfit._solvers.gram import Sums
 
 MAX_HISTORY_BYTES = 2**31
 
@@ -30,15 +31,14 @@ def for_core(schedule: Schedule, model: Model) -> core.Schedule:
 def to_fit(
     run: "core.Run",
     schedule: Schedule,
-    model: Model,
-    *,
+    rows: Sums,
     method: str,
-    n_dropped: int = 0,
-    weighted: bool = False,
+    *,
     end: str | None = None,
     reached: bool = False,
 ) -> Fit:
     """A run of set length has an `end`, "epochs" or "batches", in place of a test of `tol`."""
+    model = rows.settled()
     solution, converged, steps, (params, gradient_norm2, score) = run
     gradient_tol, history = schedule.gradient_tol, None
     if schedule.record:
@@ -56,5 +56,5 @@ def to_fit(
         warn(
             f"{method} stopped after {steps:,} steps, short of {goal}; {remedy}", ConvergenceWarning
         )
-    estimate = Estimate(solution, model, n_dropped, weighted, method, converged, steps, history)
-    return Fit(estimate.warn_of_trouble())
+    estimate = Estimate(solution, model, rows.n_dropped, rows.weighted, method, converged, steps)
+    return Fit(estimate._replace(history=history).warn_of_trouble())

@@ -84,6 +84,11 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         tags.input_tags.sparse = True
         return tags
 
+    def _set(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments unchecked under their own names, as cloning requires."""
+        for name in [name for name in arguments if name != "self"]:
+            setattr(self, name, arguments[name])
+
     def _fits(self) -> tuple[Fit, ...]:
         if not hasattr(self, "fit_"):
             check_is_fitted(self)

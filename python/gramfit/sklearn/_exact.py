@@ -121,12 +121,7 @@ class LinearRegression(_Incremental):
         positive: bool = False,
         degree: int = 1,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.degree = degree
+        self._set(locals())
 
     @property
     def rank_(self) -> int:
@@ -177,15 +172,7 @@ class Ridge(_Incremental):
         random_state: Any = None,
         degree: int = 1,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.degree = degree
+        self._set(locals())
 
     def _problems(self, y: Any) -> list[tuple[Any, float]]:
         return _penalised_targets(y, self.alpha)

@@ -58,18 +58,7 @@ class ElasticNet(Adapter):
         selection: str = "cyclic",
         degree: int = 1,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.degree = degree
+        self._set(locals())
 
     @property
     def sparse_coef_(self) -> Any:
@@ -132,17 +121,4 @@ class Lasso(ElasticNet):
         selection: str = "cyclic",
         degree: int = 1,
     ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            degree=degree,
-        )
+        self._set(locals() | {"l1_ratio": 1.0})

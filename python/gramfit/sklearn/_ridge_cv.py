@@ -61,14 +61,7 @@ class RidgeCV(Adapter):
         alpha_per_target: bool = False,
         degree: int = 1,
     ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.degree = degree
+        self._set(locals())
 
     @advises_imputing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:

@@ -51,20 +51,7 @@ class SGDRegressor(Adapter):
         seed: int = 0,
         record: bool | int = False,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.degree = degree
-        self.l2 = l2
-        self.penalize_intercept = penalize_intercept
-        self.learning_rate = learning_rate
-        self.decay = decay
-        self.init = init
-        self.tol = tol
-        self.gradient_tol = gradient_tol
-        self.max_iter = max_iter
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.seed = seed
-        self.record = record
+        self._set(locals())
 
     @advises_imputing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
