@@ -37,7 +37,7 @@ class Arguments:
         table = self._columns["X"][0] if "X" in tables else {}
         taken: set[Hashable] = set()
         for name, value in others.items():
-            if wanted := _named_columns(name, value, table):
+            if value is not None and (wanted := _named_columns(name, value, table)):
                 _require(table, wanted, f"{name}=")
                 self._columns[name] = {n: table[n] for n in wanted}, isinstance(value, list)
                 numeric = name in ("y", "weights", "times")
@@ -58,8 +58,8 @@ class Arguments:
                     f"categorical columns need X as a data frame, not {type(X).__name__}"
                 )
             field, shape = read_array(X, "X")
-            schema = Schema(shape[1] if len(shape) == 2 else 1)
-            return [field], _matched(schema, like, shape), shape[0]
+            width = shape[1] if len(shape) == 2 else 1
+            return [field], _matched(like, width, shape) if like else Schema(width), shape[0]
 
         from gramfit._input import frames
 
@@ -77,7 +77,7 @@ class Arguments:
             _require(columns, declared, "categorical=")
         levels, backend = tuple(map(declared.get, columns)), frames.backend_of(table.values())
         schema = Schema(len(columns), columns=tuple(columns), levels=levels, backend=backend)
-        schema = _matched(schema, like, (len(X), len(columns)))
+        schema = _matched(like, len(columns), (len(X), len(columns))) if like else schema
         fields: list[Field | Labels] = []
         for name, series in columns.items():
             if name not in declared and (like or not frames.is_categorical(series)):
@@ -201,10 +201,8 @@ def _require(columns: Mapping[Hashable, Any], wanted: Iterable[Hashable], who: s
             raise ValueError(f"{who} needs column {name!r}, which X lacks; {has}")
 
 
-def _matched(schema: Schema, like: Schema | None, shape: tuple[int, ...]) -> Schema:
-    if like is None:
-        return schema
-    if schema.width != like.width:
+def _matched(like: Schema, width: int, shape: tuple[int, ...]) -> Schema:
+    if width != like.width:
         hint = f"; a single row has shape (1, {like.width})" * (shape == (like.width,))
         raise ValueError(f"X has shape {shape}, but the fit has {like.width} columns{hint}")
     return like
