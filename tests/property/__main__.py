@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,7 @@ import gramfit as gf
 
 from . import real
 from .routes import ROUTES
-from .runner import describe, table_named, verdicts
+from .runner import examine, table_named, verdicts
 
 OUTCOMES = ("judged", "skipped", "wrong", "overclaimed", "warned")
 
@@ -39,27 +40,12 @@ def parser():
     return parser
 
 
-def examine(name, routes):
-    """The table's lines of failure, and its counts by (route, outcome) and ("fault", kind)."""
-    table, lines, counts = table_named(name), [], Counter()
-    for route, verdict in verdicts(table, routes):
-        kinds = set(verdict.faults)
-        counts[route, "skipped" if verdict.skipped else "judged"] += 1
-        counts[route, "wrong"] += bool(kinds - {"overclaim", "warning"})
-        counts[route, "overclaimed"] += "overclaim" in kinds
-        counts[route, "warned"] += "warning" in kinds
-        counts.update(("fault", kind) for kind in kinds)
-        if kinds:
-            lines.append(describe(table, route, verdict))
-    return lines, counts
-
-
 def run(names, routes, jobs):
     """Return whether all passed."""
     start, totals, work = time.perf_counter(), Counter(), partial(examine, routes=routes)
     if jobs > 1:
-        pool = multiprocessing.get_context("spawn").Pool(jobs)
-        results = pool.imap(work, names, chunksize=4)
+        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+        results = pool.map(work, names, chunksize=4)
     else:
         results = map(work, names)
     for lines, counts in results:

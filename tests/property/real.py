@@ -9,7 +9,7 @@ import statsmodels.datasets
 
 from .tables import Table, with_new_rows
 
-MOST_TERMS = 60
+MOST_TERMS = 100
 
 SKLEARN = ["breast_cancer", "diabetes", "digits", "iris", "linnerud", "wine"]
 STATSMODELS = [

@@ -2,6 +2,7 @@
 
 import traceback
 import warnings
+from collections import Counter
 
 import numpy as np
 
@@ -48,3 +49,18 @@ def describe(table, route, verdict):
     faults = "; ".join(f"{kind}: {text}" for kind, text in verdict.faults.items())
     where = f" ({verdict.where})" if verdict.where else ""
     return " ".join(f"{table.name} {route}{where} | {faults} | {table}".split())
+
+
+def examine(name, routes=ROUTES):
+    """The table's lines of failure, and its counts by (route, outcome) and ("fault", kind)."""
+    table, lines, counts = table_named(name), [], Counter()
+    for route, verdict in verdicts(table, routes):
+        kinds = set(verdict.faults)
+        counts[route, "skipped" if verdict.skipped else "judged"] += 1
+        counts[route, "wrong"] += bool(kinds - {"overclaim", "warning"})
+        counts[route, "overclaimed"] += "overclaim" in kinds
+        counts[route, "warned"] += "warning" in kinds
+        counts.update(("fault", kind) for kind in kinds)
+        if kinds:
+            lines.append(describe(table, route, verdict))
+    return lines, counts

@@ -2,14 +2,13 @@
 
 import pytest
 
-from .runner import describe, table_named, verdicts
+from .runner import examine
 
 BLOCK = 50
 
 
 def failures(names):
-    tables = map(table_named, names)
-    return [describe(t, route, v) for t in tables for route, v in verdicts(t) if v.faults]
+    return [line for name in names for line in examine(name)[0]]
 
 
 @pytest.mark.parametrize("first", range(0, 600, BLOCK))
