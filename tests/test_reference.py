@@ -68,9 +68,10 @@ def test_members_mean_what_those_of_a_fit_do(targets, options):
         ([0.1, 0.1, 0.1], [1, 2, 4], [7 / 3, 0]),
     ],
 )
-def test_dependent_columns_warn_and_get_the_least_norm(features, targets, params):
+@pytest.mark.parametrize("solver", [reference.least_squares, reference.gradient_descent])
+def test_dependent_columns_warn_and_get_the_least_norm(solver, features, targets, params):
     with pytest.warns(gf.RankWarning):
-        fit = reference.least_squares(features, targets)
+        fit = solver(features, targets)
     assert_allclose(fit.params, params, **CLOSE)
     assert fit.rank == len(params) - 2
 

@@ -1,51 +1,46 @@
 #include "gramfit/solve/exact.h"
 
 #include "bindings/bindings.h"
-#include "gramfit/gram/merge.h"
-#include "gramfit/gram/passes.h"
 #include "gramfit/model/covariance.h"
 #include "gramfit/model/predict.h"
 
 namespace gramfit::bindings {
 namespace {
 
-using GramPtr = std::shared_ptr<const Gram>;
-
 void bind_gram(py::module_& module) {
-  py::class_<Gram, py::smart_holder>(module, "Gram", py::module_local())
-      .def_readonly("rows", &Gram::rows)
-      .def_readonly("log_weights", &Gram::log_weights)
-      .def("total_weight", &Gram::total_weight)
-      .def("target_norms", &Gram::target_norms)
-      .def("feature_root",
-           [](const Gram& gram, bool intercept, Index threads) {
+  py::class_<CertifiedGram>(module, "Gram", py::module_local())
+      .def_property_readonly("rows", [](const CertifiedGram& gram) { return gram->rows; })
+      .def("total_weight", [](const CertifiedGram& gram) { return gram->total_weight(); })
+      .def("target_norms", [](const CertifiedGram& gram) { return gram->target_norms(true); })
+      .def("plus",
+           [](const CertifiedGram& gram, const py::tuple& data, Index threads) {
+             const Table table = to_table(data);
              return run_released(
-                 threads, [&](const Workers& w) { return feature_root(gram, intercept, w); });
+                 threads, [&](const Workers& w) { return gram.plus(table, table.all(), w); });
            })
-      .def("spread",
-           [](const Gram& gram, const Objective& objective, Index threads) {
-             return run_released(
-                 threads, [&](const Workers& w) { return classical_spread(gram, objective, w); });
-           })
-      .def("solve", [](const GramPtr& gram, const Objective& objective, Index threads) {
+      .def("solve", [](const CertifiedGram& gram, const Objective& objective, Index threads) {
         return run_released(threads, [&](const Workers& w) { return solve(gram, objective, w); });
       });
 
-  module.def("gram", [](const py::tuple& data, const TermsPtr& terms,
-                        const std::optional<Indices>& indices, Index threads) {
+  module.def("gram", [](const py::tuple& data, const TermsPtr& terms, Index threads) {
     const Table table = to_table(data);
-    const Rows rows = to_rows(table, indices);
-    return run_released(threads,
-                        [&](const Workers& w) { return faithful_gram(table, rows, terms, w); });
+    return run_released(
+        threads, [&](const Workers& w) { return CertifiedGram(table, table.all(), terms, w); });
   });
   module.def("targets_gram", [](const py::tuple& data, Index threads) {
     const Table table = to_table(data);
-    return run_released(threads, [&](const Workers& w) { return targets_gram(table, w); });
+    return run_released(threads,
+                        [&](const Workers& w) { return targets_gram(table, table.all(), w); });
   });
-  module.def(
-      "merge", [](const std::vector<const Gram*>& parts, const TermsPtr& terms, Index threads) {
-        return run_released(threads, [&](const Workers& w) { return merge(parts, terms, w); });
-      });
+  module.def("merge", [](const std::vector<CertifiedGram>& parts, const TermsPtr& terms,
+                         Index threads) {
+    return run_released(threads, [&](const Workers& w) { return CertifiedGram(parts, terms, w); });
+  });
+}
+
+const std::shared_ptr<const Gram>& gram_of(const Solution& solution) {
+  if (!solution.gram) throw std::invalid_argument("the fit kept no sums");
+  return solution.gram;
 }
 
 /// The parameters from term `first` on as a read-only array, without an axis of targets if `flat`.
@@ -70,8 +65,31 @@ void bind_solution(py::module_& module) {
       .def_readonly("digits", &Solution::digits)
       .def_readonly("steps", &Solution::steps)
       .def_readonly("duality_gaps", &Solution::duality_gaps)
-      .def_readonly("gram", &Solution::gram)
-      .def_readonly("feature_root", &Solution::feature_root)
+      .def_property_readonly("has_gram", [](const Solution& s) { return s.gram != nullptr; })
+      .def_property_readonly("log_weights",
+                             [](const Solution& s) { return gram_of(s)->log_weights; })
+      .def("gram",
+           [](const Solution& s, Index threads) {
+             return run_released(threads,
+                                 [&](const Workers& w) { return CertifiedGram(gram_of(s), w); });
+           })
+      .def("feature_root",
+           [](const Solution& s, bool intercept, Index threads) {
+             return run_released(threads, [&](const Workers& w) {
+               return s.gram ? feature_root(*s.gram, intercept, w) : s.feature_root;
+             });
+           })
+      .def("covariance",
+           [](const Solution& s, bool intercept, Index threads) {
+             return run_released(threads, [&](const Workers& w) {
+               return classical_covariance(gram_of(s), {.intercept = intercept}, w);
+             });
+           })
+      .def("spans_constant",
+           [](const Solution& s, Index threads) {
+             return run_released(threads, [&](const Workers& w) { return spans_constant(s, w); });
+           })
+      .def("r2", &Solution::r2)
       .def("total_norms", &Solution::totals)
       .def("whitened", &whitened)
       .def("predict",
@@ -83,16 +101,17 @@ void bind_solution(py::module_& module) {
            })
       .def("measure", [](const Solution& solution, const py::tuple& data, Index threads) {
         const Table table = to_table(data);
-        return run_released(threads,
-                            [&](const Workers& w) { return residual_norms(solution, table, w); });
+        return run_released(threads, [&](const Workers& w) {
+          return residual_norms(solution, table, table.all(), w);
+        });
       });
 
   // The flag spares the usual, untroubled fit any further call.
   module.def("least_squares", [](const py::tuple& data, const Terms& terms,
-                                 const Objective& objective, Index threads) {
+                                 const Objective& objective, bool mergeable, Index threads) {
     const Table table = to_table(data);
     Solution solution = run_released(threads, [&](const Workers& w) {
-      return least_squares(table, table.all(), terms.shared_from_this(), objective, w);
+      return least_squares(table, table.all(), terms.shared_from_this(), objective, mergeable, w);
     });
     const bool plain =
         solution.gram && solution.undetermined.empty() && solution.digits >= kWantedDigits;
@@ -100,29 +119,25 @@ void bind_solution(py::module_& module) {
   });
 }
 
-void bind_spread(py::module_& module) {
-  py::class_<Spread>(module, "Spread", py::module_local())
-      .def_property_readonly("rank", [](const Spread& spread) { return spread.root.cols(); })
-      .def("params_root", &Spread::params_root)
-      .def(
-          "prediction_errors",
-          [](const Spread& spread, const py::tuple& data, Eigen::Ref<VectorXd> out, Index threads) {
-            const Table table = to_table(data);
-            run_released(threads,
-                         [&](const Workers& w) { spread.prediction_errors(table, out, w); });
-          })
-      .def("robust", [](const Spread& classical, const Solution& solution, const py::tuple& data,
-                        Index target, int leverage_power, const std::optional<Indices>& clusters,
-                        Index lags, Index threads) {
+void bind_covariance(py::module_& module) {
+  py::class_<Covariance>(module, "Covariance", py::module_local())
+      .def_property_readonly("rank", [](const Covariance& c) { return c.root.values.cols(); })
+      .def("params_root", &params_root)
+      .def("prediction_errors",
+           [](const Covariance& c, const py::tuple& data, Eigen::Ref<VectorXd> out, Index threads) {
+             const Table table = to_table(data);
+             run_released(threads, [&](const Workers& w) { prediction_errors(c, table, out, w); });
+           })
+      .def("robust", [](const Covariance& classical, const Solution& solution,
+                        const py::tuple& data, Index target, int leverage_power,
+                        const std::optional<Indices>& clusters, Index lags, Index threads) {
         const Table table = to_table(data);
         Sandwich sandwich{.leverage_power = leverage_power, .lags = lags};
         if (clusters) sandwich.clusters = std::span(clusters->data(), clusters->size());
-        Spread spread = run_released(threads, [&](const Workers& w) {
-          return robust_spread(solution, classical, table, target, sandwich, w);
+        Covariance robust = run_released(threads, [&](const Workers& w) {
+          return robust_covariance(solution, classical, table, target, sandwich, w);
         });
-        const int exponent =
-            solution.basis.target(target).exponent + solution.basis.weight_exponent;
-        return std::pair(std::move(spread), scaled(1.0, -exponent));
+        return std::pair(std::move(robust), scaled(1.0, -solution.basis.target_exponent(target)));
       });
 }
 
@@ -132,7 +147,7 @@ void bind_exact(py::module_& module) {
   py::class_<Objective>(module, "Objective", py::module_local())
       .def(py::init<bool, double, double, bool, bool>(), py::arg("intercept"), py::arg("l2") = 0.0,
            py::arg("l1") = 0.0, py::arg("positive") = false, py::arg("penalize_intercept") = false);
-  bind_spread(module);
+  bind_covariance(module);
   bind_gram(module);
   bind_solution(module);
 }

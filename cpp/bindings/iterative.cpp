@@ -1,15 +1,14 @@
 #include "bindings/bindings.h"
-#include "gramfit/iterate/descent.h"
-#include "gramfit/iterate/sgd.h"
+#include "gramfit/iterate/solvers.h"
 
 namespace gramfit::bindings {
 namespace {
 
 /// (solution, converged, steps, (params, gradient_norm2, score))
 py::tuple to_python(Run run) {
-  const py::tuple history = py::make_tuple(to_array(std::move(run.history.params)),
-                                           to_array(std::move(run.history.gradient_norm2)),
-                                           to_array(std::move(run.history.score)));
+  const py::tuple history =
+      py::make_tuple(to_array(std::move(run.params)), to_array(std::move(run.gradient_norm2)),
+                     to_array(std::move(run.score)));
   return py::make_tuple(std::move(run.solution), run.converged, run.steps, history);
 }
 
@@ -36,23 +35,24 @@ void bind_iterative(py::module_& module) {
         return sample.release();
       });
 
-  py::class_<Textbook>(module, "Textbook", py::module_local())
-      .def(py::init<const TermsPtr&, const Objective&, Schedule>())
+  py::class_<StreamedSgd>(module, "StreamedSgd", py::module_local())
+      .def(py::init<const TermsPtr&, const Objective&, const Schedule&>())
       .def("step",
-           [](Textbook& run, const py::tuple& data, Index threads) {
+           [](StreamedSgd& run, const py::tuple& data, Index threads) {
              const Table table = to_table(data);
              return run_released(threads, [&](const Workers& w) { return run.step(table, w); });
            })
-      .def("finish", [](Textbook& run, const py::tuple& data) {
-        return to_python(run.finish(to_table(data)));
+      .def("finish", [](StreamedSgd& run, bool exhausted, Index threads) {
+        return to_python(
+            run_released(threads, [&](const Workers& w) { return run.finish(exhausted, w); }));
       });
 
   module.def("mean_score", &mean_score);
 
   module.def("gradient_descent",
-             [](const std::shared_ptr<const Gram>& gram, const Objective& objective,
-                const Schedule& schedule, const py::function& report) {
-               return run_reporting(schedule, report, 1, [&](const Workers& w) {
+             [](const CertifiedGram& gram, const Objective& objective, const Schedule& schedule,
+                const py::function& report, Index threads) {
+               return run_reporting(schedule, report, threads, [&](const Workers& w) {
                  return gradient_descent(gram, objective, schedule, w);
                });
              });

@@ -14,7 +14,7 @@ std::span<Index> view(Indices& indices) {
   return {indices.mutable_data(), indices.mutable_data() + indices.size()};
 }
 
-/// Returns (params, errors, r2, status, shifts, shifted); the last two are empty unless
+/// Returns (params, errors, r2, status, shifts, shifted, unknown); the last three are empty unless
 /// `predictable`.
 py::tuple fit_many(const py::tuple& data, const std::optional<Indices>& order,
                    const Indices& starts, const Indices& ends, const std::optional<Indices>& slots,
@@ -29,17 +29,22 @@ py::tuple fit_many(const py::tuple& data, const std::optional<Indices>& order,
   Doubles errors({ranges.size(), terms->size(), targets});
   Doubles r2({ranges.size(), targets});
   py::array_t<std::uint8_t> status(ranges.size());
-  Doubles shifts({kept, table.variables()});
-  Doubles shifted({kept, terms->size(), targets, Index{2}});
+  const auto zeros = [](auto... shape) -> Doubles {
+    return py::module_::import("numpy").attr("zeros")(py::make_tuple(shape...));
+  };
+  Doubles shifts = zeros(kept, table.variables());
+  Doubles shifted = zeros(kept, terms->size(), targets, 2);
+  Doubles unknown = zeros(kept, terms->size(), 2);
   const RangeFits out{params.mutable_data(),
                       errors.mutable_data(),
                       r2.mutable_data(),
                       reinterpret_cast<Status*>(status.mutable_data()),
                       predictable ? shifts.mutable_data() : nullptr,
-                      predictable ? reinterpret_cast<Dd*>(shifted.mutable_data()) : nullptr};
+                      predictable ? reinterpret_cast<Dd*>(shifted.mutable_data()) : nullptr,
+                      predictable ? reinterpret_cast<Dd*>(unknown.mutable_data()) : nullptr};
   run_released(threads,
                [&](const Workers& w) { fit_ranges(table, ranges, terms, objective, out, w); });
-  return py::make_tuple(params, errors, r2, status, shifts, shifted);
+  return py::make_tuple(params, errors, r2, status, shifts, shifted, unknown);
 }
 
 template <class Code>
@@ -55,15 +60,17 @@ py::tuple sorted_rows(const py::array_t<Code, py::array::c_style>& codes, Index 
 void bind_many(py::module_& module) {
   module.def("fit_ranges", &fit_many);
 
-  module.def("predict_ranges", [](const py::tuple& data, const Indices& codes,
-                                  const TermsPtr& terms, const Doubles& shifts,
-                                  const Doubles& shifted, Eigen::Ref<MatrixXd> out, Index threads) {
-    const Table table = to_table(data);
-    run_released(threads, [&](const Workers& w) {
-      predict_ranges(table, codes.data(), terms, shifts.data(),
-                     reinterpret_cast<const Dd*>(shifted.data()), out, w);
-    });
-  });
+  module.def(
+      "predict_ranges",
+      [](const py::tuple& data, const Indices& codes, const TermsPtr& terms, const Doubles& shifts,
+         const Doubles& shifted, const Doubles& unknown, Eigen::Ref<MatrixXd> out, Index threads) {
+        const Table table = to_table(data);
+        run_released(threads, [&](const Workers& w) {
+          predict_ranges(table, codes.data(), terms, shifts.data(),
+                         reinterpret_cast<const Dd*>(shifted.data()),
+                         reinterpret_cast<const Dd*>(unknown.data()), out, w);
+        });
+      });
 
   module.def("sort_by_code", &sorted_rows<Index>);
   module.def("sort_by_code", &sorted_rows<std::uint8_t>);

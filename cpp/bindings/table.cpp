@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "bindings/bindings.h"
-#include "gramfit/tiles/survey.h"
+#include "gramfit/tiles/scan.h"
 
 namespace gramfit::bindings {
 namespace {

@@ -49,10 +49,11 @@ class Model:
         data.check_values(self.options.threads)
         return data._replace(features=())
 
-    def gram(self, data: Data, indices: Any = None) -> core.Gram:
-        """The Gram of all rows, or of those listed. `data` has been through `view`."""
+    def gram(self, data: Data, earlier: core.Gram | None = None) -> core.Gram:
+        """The Gram of the rows and any earlier ones. `data` has been through `view`."""
+        threads = self.threads(max(data.rows, self.size))
         with data.explained():
-            return core.gram(data, self.terms, indices, self.threads(data.rows))
+            return earlier.plus(data, threads) if earlier else core.gram(data, self.terms, threads)
 
     def shaped(self, columns: Floats) -> Floats:
         """Drop the last axis, which runs over the targets, if y had none."""

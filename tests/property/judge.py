@@ -44,7 +44,8 @@ def fit(problem, fit, where=""):
     table, verdict = problem.table, Verdict(where, problem.ambiguous)
     if verdict.skipped or (order := _order(verdict, problem, fit.names)) is None:
         return verdict
-    verdict.equal("rank", fit.rank, problem.rank - table.intercept)
+    if hasattr(fit, "rank") or not table.l1 or problem.size < WIDE_TERMS:  # else by a working set
+        verdict.equal("rank", fit.rank, problem.rank - table.intercept)
     params, solution = _columns(fit.params)[order], None
     if table.l1:
         if (found := problem.lasso(params, table.l1)) is None:
@@ -179,6 +180,7 @@ def _predictions(verdict, problem, rows, got, solution=None):
 
 
 def _mse(verdict, problem, got, want):
-    """An error that is the square of a prediction's allowance is negligible."""
-    negligible = (10.0**-DIGITS * _largest_y(problem).max()) ** 2
+    """What the allowance of a prediction does to a squared residual is negligible."""
+    allowance = 10.0**-DIGITS * _largest_y(problem).max()
+    negligible = allowance * (allowance + 2 * np.sqrt(want))
     verdict.close("mse", got, want, np.maximum(want, negligible * 10**MSE_DIGITS), MSE_DIGITS)

@@ -167,7 +167,7 @@ def test_every_spoiled_entry_is_noticed(name):
         ("groups", ["schema", "full"], 1),
         ("frame", ["schema", "full"], 0),
         ("frame", ["schema", "columns"], ("dose",)),
-        ("frame", ["robust", "spreads"], []),
+        ("frame", ["robust", "unscaled"], []),
         ("frame", ["robust", "scales"], [1.0, 1.0]),
         ("plain", ["schema", "y_shape"], (3,)),
         ("plain", ["schema", "y_names"], ("y",)),

@@ -1,4 +1,4 @@
-"""Gradient descent: the textbook recursion, the untuned method, and what both solvers share."""
+"""Gradient descent: at a fixed rate, untuned, and what both solvers share."""
 
 import pickle
 import sys
@@ -42,7 +42,7 @@ def named(options):
 
 @pytest.mark.parametrize("targets", [y, Y], ids=["one", "two"])
 @pytest.mark.parametrize("options", MODELS, ids=named)
-def test_textbook_steps_are_those_of_the_reference(options, targets):
+def test_fixed_rate_steps_are_those_of_the_reference(options, targets):
     options = options | {"learning_rate": 3e-4, "max_iter": 20, "tol": 0, "record": True}
     fit = gf.gradient_descent(X, targets, **options)
     mirror = reference.gradient_descent(X, targets, **options)
@@ -54,7 +54,7 @@ def test_textbook_steps_are_those_of_the_reference(options, targets):
 
 
 @pytest.mark.parametrize("test", [{"tol": 1e-7}, {"gradient_tol": 1e-6}], ids=named)
-def test_textbook_run_stops_where_the_reference_does(test):
+def test_fixed_rate_run_stops_where_the_reference_does(test):
     fit = gf.gradient_descent(X, Y, learning_rate=1e-3, l2=3, **test)
     assert fit.converged
     assert fit.n_iter == reference.gradient_descent(X, Y, learning_rate=1e-3, l2=3, **test).n_iter
@@ -125,14 +125,72 @@ def test_untuned_solvers_converge_on_a_constant_target(solver, level):
     assert_allclose(fit.params, [level, 0, 0, 0], atol=1e-9)
 
 
-def test_dependent_columns_are_fitted_and_show_in_the_rank():
-    a = np.arange(1.0, 7)
-    features, targets = np.column_stack([a, 2 * a, np.full(6, 0.1)]), 1 + 5 * a
-    descent = gf.gradient_descent(features, targets)
-    assert_allclose(descent.predict(features), targets, **CLOSE)
-    assert descent.rank == 1
-    with pytest.warns(gf.RankWarning, match="x0, x1, x2"):
-        assert_allclose(gf.sgd(features, targets).params, [1, 1, 2, 0], **CLOSE)
+RAMP = np.arange(1.0, 7)
+DEPENDENT = np.column_stack([RAMP, 2 * RAMP, np.full(6, 0.1)])
+
+
+@both_solvers
+@pytest.mark.parametrize("init", [0, 3])
+def test_dependent_columns_warn_and_get_the_least_norm(solver, init):
+    with pytest.warns(gf.RankWarning, match="x0, x1, x2.*least norm"):
+        fit = solver(DEPENDENT, 1 + 5 * RAMP, init=init)
+    assert_allclose(fit.params, [1, 1, 2, 0], **CLOSE)
+    assert (fit.rank, fit.converged) == (1, True)
+
+
+@both_solvers
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_least_norm_keeps_the_fitted_values_of_an_unfinished_run(solver, intercept):
+    features = np.column_stack([X, X[:, 0] - 2 * X[:, 1]])
+    options = {"init": 3, "max_iter": 2, "tol": 0, "record": True, "intercept": intercept}
+    with pytest.warns(gf.RankWarning, match="x0, x1, x3"):
+        fit = solver(features, Y, **options, **({"batch_size": 9} if solver is gf.sgd else {}))
+    design = sm.add_constant(features) if intercept else features
+    last = fit.history.params[-1]
+    assert_allclose(design @ fit.params, design @ last, **CLOSE)
+    assert_allclose(np.array([1, -2, 0, -1]) @ fit.coef, 0, **CLOSE)
+    assert_allclose(fit.rss, np.sum((design @ last - Y) ** 2, axis=0), **CLOSE)
+
+
+@pytest.mark.parametrize("solver", [gf.gradient_descent, reference.gradient_descent])
+def test_a_fixed_rate_on_dependent_columns_warns_and_returns_its_iterate(solver):
+    with pytest.warns(gf.RankWarning) as caught:
+        fit = solver(DEPENDENT, 1 + 5 * RAMP, learning_rate=2e-3, init=3, record=True)
+    assert "least norm" not in str(caught[0].message)
+    assert fit.converged
+    assert_array_equal(fit.params, fit.history.params[-1])
+
+
+def test_descent_converges_on_dependent_timestamps_without_an_intercept():
+    t = np.round(1.7e9 + 4e5 * X[:, 0])
+    with pytest.warns(gf.RankWarning):
+        fit = gf.gradient_descent(np.column_stack([t, t + 3600, 2 * t]), y, intercept=False)
+    assert fit.converged
+    assert fit.rss == pytest.approx(gf.least_squares(t, y).rss, rel=1e-12)
+
+
+def close_timestamps():
+    draw = np.random.default_rng(4)
+    start = 1.7e9 + draw.uniform(0, 1e8, 1000)
+    gap = draw.uniform(0, 1e-5, 1000)
+    return np.column_stack([start, start + gap]), gap
+
+
+def test_a_small_gradient_far_from_the_optimum_is_not_convergence():
+    features, gap = close_timestamps()
+    assert gf.least_squares(features, gap).r2 > 0.998
+    with pytest.warns(gf.ConvergenceWarning, match="nearly dependent"):
+        assert not gf.gradient_descent(features, gap).converged
+
+
+@pytest.mark.parametrize("solver", [gf.gradient_descent, reference.gradient_descent])
+@pytest.mark.parametrize("rate", [None, 1e-3])
+def test_a_converged_run_has_an_r2_within_tol_of_the_best(solver, rate):
+    # The gradient along the difference of the columns is below tol from the start.
+    features, targets = np.column_stack([X[:, 0], X[:, 0] + 0.02 * X[:, 1]]), X[:, 1] - 0.25
+    fit = solver(features, targets, learning_rate=rate, tol=0.05)
+    assert fit.converged
+    assert fit.r2 >= 0.95
 
 
 def real_data(name):

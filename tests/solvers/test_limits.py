@@ -39,14 +39,14 @@ def test_too_many_terms_for_a_gram(solve):
         solve(ones(10**9, 10_001), ones(10**9))
 
 
-def test_the_lasso_needs_a_gram_however_few_the_rows():
-    with pytest.raises(ValueError, match=r"10001 terms.*limit.*10000"):
-        gf.least_squares(ones(5, 10_001), ones(5), l1=1)
+def test_a_polynomial_lasso_needs_a_gram_however_few_the_rows():
+    with pytest.raises(ValueError, match=r"10002 terms.*limit.*10000"):
+        gf.least_squares(ones(5, 5001), ones(5), l1=1, degree=2)
 
 
 def test_too_many_targets():
-    with pytest.raises(ValueError, match=r"10001 targets.*limit.*10000"):
-        gf.least_squares(ones(10**6), ones(10**6, 10_001))
+    with pytest.raises(ValueError, match=r"100001 targets.*limit.*100000000 terms × targets"):
+        gf.least_squares(ones(10**6, 1000), ones(10**6, 100_001))
 
 
 @pytest.mark.parametrize("shape", [(10_001, 10_100), (5000, 50_000)])

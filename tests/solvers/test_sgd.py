@@ -15,7 +15,7 @@ from gramfit import reference
 
 CLOSE = {"rtol": 1e-9, "atol": 1e-11}  # the normal transform is good to 1e-14; gradients cancel
 SOURCE = gf.datasets.Source([[1, -2, 0.5], [0.3, 0, 1]], 2, low=[-1, 0, -0.5], high=1, noise=0.5)
-TEXTBOOK = {"learning_rate": 1e-3, "max_iter": 14, "tol": 0, "record": True}
+FIXED_RATE = {"learning_rate": 1e-3, "max_iter": 14, "tol": 0, "record": True}
 
 rng = np.random.default_rng(3)
 X = rng.uniform(-1, 1, (523, 3))
@@ -57,14 +57,14 @@ def assert_same_run(*data, **options):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=named)
 def test_steps_on_a_source_are_those_of_the_reference(options):
-    assert_same_run(SOURCE, batch_size=300, seed=5, **TEXTBOOK | options)
+    assert_same_run(SOURCE, batch_size=300, seed=5, **FIXED_RATE | options)
 
 
 @pytest.mark.parametrize("weights", [None, W], ids=["plain", "weighted"])
 @pytest.mark.parametrize("targets", [y, Y], ids=["one", "two"])
 @pytest.mark.parametrize("options", OPTIONS, ids=named)
 def test_steps_on_arrays_are_those_of_the_reference(options, targets, weights):
-    options = TEXTBOOK | options
+    options = FIXED_RATE | options
     fit, mirror = assert_same_run(X, targets, weights=weights, batch_size=100, seed=5, **options)
     assert_allclose([fit.rss, fit.r2], [mirror.rss, mirror.r2], **CLOSE)
 
@@ -72,13 +72,13 @@ def test_steps_on_arrays_are_those_of_the_reference(options, targets, weights):
 @pytest.mark.parametrize("data", [(X, y), (X, Y, W)], ids=["plain", "weighted"])
 @pytest.mark.parametrize("options", OPTIONS, ids=named)
 def test_steps_on_batches_are_those_of_the_reference(options, data):
-    fit, _ = assert_same_run(cut(*data), **TEXTBOOK | options)
+    fit, _ = assert_same_run(cut(*data), **FIXED_RATE | options)
     assert (fit.n_iter, fit.converged) == (6, False)
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7, 15, 16, 17, 255, 256, 257, 523, 1025, 2500])
 def test_any_batch_size_takes_the_steps_of_the_reference(batch_size):
-    options = TEXTBOOK | {"batch_size": batch_size, "learning_rate": 1e-4, "l2": 3}
+    options = FIXED_RATE | {"batch_size": batch_size, "learning_rate": 1e-4, "l2": 3}
     assert_same_run(SOURCE, **options)
     assert_same_run(X, y, **options)
     assert_same_run(*SOURCE.sample(2600), **options)
@@ -87,13 +87,13 @@ def test_any_batch_size_takes_the_steps_of_the_reference(batch_size):
 @pytest.mark.parametrize("dtype", [np.float32, np.int16, np.float64])
 @pytest.mark.parametrize("layout", [np.asfortranarray, lambda a: a[::-1, ::-1]], ids=["F", "back"])
 def test_shuffled_rows_are_read_from_any_layout(dtype, layout):
-    assert_same_run(layout((3 * X).astype(dtype)), y, batch_size=37, **TEXTBOOK)
+    assert_same_run(layout((3 * X).astype(dtype)), y, batch_size=37, **FIXED_RATE)
 
 
 def test_dropped_rows_keep_their_place_in_the_shuffle():
     holed = np.where(np.arange(523)[:, None] % 50 == 0, np.nan, X)
-    fit, _ = assert_same_run(holed, y, missing="drop", batch_size=100, l2=4, **TEXTBOOK)
-    streamed, _ = assert_same_run(cut(holed, y), missing="drop", **TEXTBOOK)
+    fit, _ = assert_same_run(holed, y, missing="drop", batch_size=100, l2=4, **FIXED_RATE)
+    streamed, _ = assert_same_run(cut(holed, y), missing="drop", **FIXED_RATE)
     assert fit.n_dropped == streamed.n_dropped == 11
 
 
@@ -101,7 +101,7 @@ def test_dropped_rows_keep_their_place_in_the_shuffle():
 @pytest.mark.parametrize(
     "test", [{"gradient_tol": 30}, {"tol": 1e-4}, {"tol": 1e-4, "l2": 9}], ids=named
 )
-def test_textbook_run_stops_where_the_reference_does(data, test):
+def test_fixed_rate_run_stops_where_the_reference_does(data, test):
     fit, _ = assert_same_run(*data, learning_rate=1e-3, batch_size=100, record=True, **test)
     assert fit.converged
     assert len(fit.history.score) == fit.n_iter + 1
@@ -129,6 +129,21 @@ def test_one_seed_gives_the_same_bits_on_any_number_of_threads(rate):
         assert not np.array_equal(gf.sgd(*data, seed=1, **options).params, one)
 
 
+@pytest.mark.parametrize("rate", [None, 1e-6])
+@pytest.mark.parametrize("kind", ["source", "arrays", "batches"])
+def test_a_batch_divided_among_threads_takes_the_same_steps(kind, rate):
+    source = gf.datasets.linear(12)
+    features, targets = source.sample(50_000)
+    rows = features, np.column_stack([targets, features[:, 0] ** 2]), np.resize(W, 50_000)
+    data = {"source": (source,), "arrays": rows[:2], "batches": (cut(*rows, at=[20_000]),)}[kind]
+    options = FIXED_RATE | {"learning_rate": rate, "batch_size": 20_000, "max_iter": 4, "l2": 3}
+    one, _ = assert_same_run(*data, **options)
+    for threads in (1, 2, 5):
+        other = gf.sgd(*data, threads=threads, **options)
+        for found, expected in zip(other.history, one.history, strict=True):
+            assert_array_equal(found, expected)
+
+
 def test_an_epoch_visits_every_row_once():
     # Row i alone moves weight i, halfway to 1 at each visit.
     options = {"intercept": False, "learning_rate": 0.5, "batch_size": 7, "max_iter": 1}
@@ -137,7 +152,7 @@ def test_an_epoch_visits_every_row_once():
     assert (fit.n_iter, fit.converged) == (21, False)
 
 
-def test_textbook_sgd_on_arrays_aims_at_the_ridge_answer():
+def test_fixed_rate_sgd_on_arrays_aims_at_the_ridge_answer():
     fit = gf.sgd(X, y, l2=200, learning_rate=1e-3, decay=0.998, batch_size=100, epochs=500)
     assert_allclose(fit.params, gf.least_squares(X, y, l2=200).params, atol=1e-3)
 
@@ -211,6 +226,18 @@ class TestBatches:
     def test_running_out_short_of_gradient_tol_warns(self, rate):
         with pytest.warns(gf.ConvergenceWarning, match="more batches"):
             assert not gf.sgd(cut(X, y), learning_rate=rate, gradient_tol=1e-30).converged
+
+    def test_a_batch_may_be_overwritten_once_the_next_is_asked_for(self, rate):
+        def in_one_buffer():
+            buffer = np.empty_like(X)
+            for sign in (1, -1):
+                yield np.multiply(X, sign, out=buffer), y
+                buffer[:] = np.nan
+
+        fit = gf.sgd(in_one_buffer(), learning_rate=rate, record=True)
+        twin = gf.sgd([(X, y), (-X, y)], learning_rate=rate, record=True)
+        for found, expected in zip(fit.history, twin.history, strict=True):
+            assert_array_equal(found, expected)
 
     def test_empty_batches_are_passed_over(self, rate):
         padded = gf.sgd(cut(X, y, at=(0, 99, 99, 523)), learning_rate=rate)

@@ -1,6 +1,5 @@
 #include "gramfit/base/matrix.h"
 
-#include <algorithm>
 #include <array>
 
 namespace gramfit {
@@ -21,88 +20,18 @@ Dd dot(const Dd* a, const Dd* b, Index size) {
   return total;
 }
 
-Matrix<Dd> times(const Eigen::Ref<const Matrix<Dd>>& a, const Eigen::Ref<const Matrix<Dd>>& b) {
-  Matrix<Dd> product = Matrix<Dd>::Zero(a.rows(), b.cols());
-  for (Index j = 0; j < b.cols(); ++j) {
-    for (Index k = 0; k < b.rows(); ++k) {
-      if (b(k, j).high == 0) continue;
-      add_multiple(product.col(j).data(), b(k, j), a.col(k).data(), a.rows());
-    }
-  }
-  return product;
+Big dot(const Big* a, const Big* b, Index size) {
+  Big total;
+  for (Index i = 0; i < size; ++i) total += a[i] * b[i];
+  return total;
 }
 
-Matrix<Dd> times(const Matrix<Dd>& a, const Sparse& b) {
-  Matrix<Dd> product = Matrix<Dd>::Zero(a.rows(), b.cols());
-  for (Index j = 0; j < b.cols(); ++j) {
-    for (Sparse::InnerIterator entry(b, j); entry; ++entry) {
-      add_multiple(product.col(j).data(), entry.value(), a.col(entry.row()).data(), a.rows());
-    }
-  }
-  return product;
-}
-
-Sparse times(const Sparse& a, const Sparse& b) { return a * b; }
-
-Matrix<Dd> times(const Sparse& a, const Matrix<Dd>& b) {
-  Matrix<Dd> product = Matrix<Dd>::Zero(a.rows(), b.cols());
-  for (Index j = 0; j < b.cols(); ++j) {
-    for (Index k = 0; k < b.rows(); ++k) {
-      if (b(k, j).high == 0) continue;
-      for (Sparse::InnerIterator entry(a, k); entry; ++entry) {
-        product(entry.row(), j) = multiply_add(entry.value(), b(k, j), product(entry.row(), j));
-      }
-    }
-  }
-  return product;
-}
-
-Matrix<Dd> inner(const Eigen::Ref<const Matrix<Dd>>& a, const Eigen::Ref<const Matrix<Dd>>& b) {
-  return Matrix<Dd>::NullaryExpr(a.cols(), b.cols(), [&](Index i, Index j) {
-    return dot(a.col(i).data(), b.col(j).data(), a.rows());
-  });
-}
-
-Matrix<Dd> congruence(const Matrix<Dd>& sums, const Sparse& map) {
-  const Matrix<Dd> half = times(sums, map).transpose();
-  return times(half, map);
-}
-
-VectorXd magnitudes(const Sparse& map, const VectorXd& sizes) {
-  VectorXd result = VectorXd::Zero(map.cols());
-  for (Index j = 0; j < map.cols(); ++j) {
-    for (Sparse::InnerIterator entry(map, j); entry; ++entry) {
-      result[j] += std::abs(entry.value().high) * sizes[entry.row()];
-    }
-  }
-  return result;
-}
-
-VectorXd column_norms(const Matrix<Dd>& sums) {
-  return sums.diagonal().unaryExpr([](Dd sum) { return std::sqrt(std::max(sum.high, 0.0)); });
-}
-
-Sparse identity(Index size) {
-  return build_sparse(size, size, [](Index j, auto emit) { emit(j, 1.0); });
-}
-
-Sparse inverse(const Sparse& map) {
-  Vector<Dd> x(map.cols());
-  return build_sparse(map.cols(), map.cols(), [&](Index j, auto emit) {
-    x.head(j + 1) = Vector<Dd>::Unit(j + 1, j);
-    for (Index k = j; k >= 0; --k) {
-      if (x[k].high == 0) continue;
-      x[k] /= map.coeff(k, k);
-      for (Sparse::InnerIterator entry(map, k); entry.row() < k; ++entry) {
-        x[entry.row()] -= entry.value() * x[k];
-      }
-    }
-    for (Index k = 0; k <= j; ++k) emit(k, x[k]);
-  });
-}
-
-double eigenvalue_bound(const MatrixXd& symmetric) {
-  return std::min(symmetric.cwiseAbs().colwise().sum().maxCoeff(), symmetric.norm());
+double generic_factor(Index i) {
+  std::uint64_t bits = static_cast<std::uint64_t>(i + 1) * 0x9e3779b97f4a7c15U;  // SplitMix64
+  bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
+  bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
+  const double size = 0.5 + static_cast<double>(bits >> 12U) * 0x1p-53;
+  return (bits & 2048U) != 0 ? size : -size;
 }
 
 }  // namespace gramfit

@@ -105,6 +105,12 @@ inline Vec square_root(Vec a) {
   return a;
 }
 
+/// For code that is generic over numbers and vectors of them. A NaN in `b` is passed on.
+template <class Real>
+inline Real larger(Real a, Real b) {
+  return a > b ? a : b;
+}
+
 /// Keeps a loaded value in a register, where the compiler would load it again at each use.
 inline void pin([[maybe_unused]] Vec& value) {
 #ifdef __AVX2__

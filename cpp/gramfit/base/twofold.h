@@ -103,6 +103,15 @@ using Pack = std::conditional_t<kIsDd<Scalar>, Twofold<Vec>, Vec>;
 
 inline Twofold<Vec> broadcast(Dd value) { return {broadcast(value.high), broadcast(value.low)}; }
 
+inline Dd sum_lanes(Twofold<Vec> a) {
+  std::array<Dd, kLanes> parts;  // NOLINT(*-member-init): filled next
+  for (Index lane = 0; lane < kLanes; ++lane) parts[lane] = {a.high[lane], a.low[lane]};
+  for (Index half = kLanes / 2; half > 0; half /= 2) {
+    for (Index lane = 0; lane < half; ++lane) parts[lane] += parts[half + lane];
+  }
+  return parts[0];
+}
+
 /// The nearest float64, for code that is generic over the scalar type.
 inline double rounded(double a) { return a; }
 inline Vec rounded(Vec a) { return a; }
@@ -110,6 +119,9 @@ template <class T>
 inline T rounded(Twofold<T> a) {
   return a.high;
 }
+
+inline bool is_zero(double a) { return a == 0; }
+inline bool is_zero(Dd a) { return a.high == 0; }
 
 inline double square_root(double a) { return std::sqrt(a); }
 
@@ -128,5 +140,6 @@ inline double scaled(double a, int exponent) {
 inline Dd scaled(Dd a, int exponent) { return {scaled(a.high, exponent), scaled(a.low, exponent)}; }
 
 inline double square(double a) { return a * a; }
+inline Vec square(Vec a) { return a * a; }
 
 }  // namespace gramfit

@@ -9,48 +9,70 @@ constexpr Index kPanel = 96;
 /// Beyond this, a tile per thread would no longer fit in it, and threads do better to share tiles.
 constexpr Index kMostColumnsByRows = 384;
 
-/// Each task sums a block of rows by itself, and the blocks are added in order.
+/// Tasks of at least this many cycles hide the cost of claiming them and of adding their sums.
+constexpr double kLeastTaskCycles = 5e4;
+
+/// Enough tasks for the threads of a large machine, where the rows allow.
+Index tiles_per_task(Index tiles, double tile_cycles) {
+  constexpr Index kTasks = 64;
+  constexpr Index kMostTiles = 128;
+  const Index least = std::max(std::clamp<Index>(tiles / 8, 2, 8),  // each task clears its own sums
+                               static_cast<Index>(kLeastTaskCycles / tile_cycles));
+  return std::min(std::max(tiles / kTasks, least), kMostTiles);
+}
+
+void add_upper_triangle(Products& total, const Products& part) {
+  for (Index j = 0; j < total.sums.columns(); ++j) {
+    const Index height = std::min(j + 1, total.sums.terms());
+    total.sums.products.col(j).head(height) += part.sums.products.col(j).head(height);
+  }
+  total.sums.squares += part.sums.squares;
+  total.sums.noise += part.sums.noise;
+  total.count(part);
+}
+
+/// Each task sums a block of rows by itself.
 template <class Scalar>
-void split_by_rows(Index rows, const std::function<Filler<Scalar>()>& make_filler,
-                   const Workers& workers, Products& total) {
-  const Index columns = total.sums.cols();
-  const Index block_rows = kTileRows * std::clamp<Index>(rows / kTileRows / 16, 4, 128);
+Products split_by_rows(Index rows, Index terms, Index columns, Index block_rows,
+                       const std::function<Filler<Scalar>()>& make_filler, const Workers& workers) {
+  const auto sum_block = [&](Index first, const Filler<Scalar>& fill, Kernel<Scalar>& kernel) {
+    Products sum(terms, columns);
+    for (Index start = first; start < std::min(first + block_rows, rows); start += kTileRows) {
+      fill(start, kernel.tile);
+      kernel.prepare();
+      kernel.add_products({0, columns}, {0, columns}, sum);
+      sum.count(kernel.tile);
+    }
+    return sum;
+  };
+  if (rows <= block_rows) {
+    Kernel<Scalar> kernel(std::min(rows, kTileRows), columns);
+    return sum_block(0, make_filler(), kernel);
+  }
+  Reduction<Products> total(ceil_divide(rows, block_rows));
   share(workers, ceil_divide(rows, block_rows), [&](Tasks& tasks) {
     const Filler<Scalar> fill = make_filler();
-    Kernel<Scalar> kernel(std::min(rows, kTileRows), columns);
-    const auto sum_block = [&](Products& sum) {
-      const Index first = tasks.index() * block_rows;
-      for (Index start = first; start < std::min(first + block_rows, rows); start += kTileRows) {
-        fill(start, kernel.tile);
-        kernel.prepare();
-        kernel.add_products({0, columns}, {0, columns}, sum);
-        sum.count(kernel.tile);
-      }
-    };
+    Kernel<Scalar> kernel(kTileRows, columns);
     while (tasks.next()) {
-      if (rows <= block_rows) return sum_block(total);
-      Products block(columns);
-      sum_block(block);
-      tasks.in_order([&] {
-        for (Index j = 0; j < columns; ++j) {
-          total.sums.col(j).head(j + 1) += block.sums.col(j).head(j + 1);
-        }
-        total.lumpiness += block.lumpiness;
-        total.count(block);
-      });
+      total.add(tasks.index(), sum_block(tasks.index() * block_rows, fill, kernel),
+                add_upper_triangle);
     }
   });
+  return total.take();
 }
 
 /// The threads fill a slab of tiles together, and then each task owns two panels' products.
 template <class Scalar>
-void split_by_columns(Index rows, const std::function<Filler<Scalar>()>& make_filler,
-                      const Workers& workers, Products& total) {
-  const Index columns = total.sums.cols();
+Products split_by_columns(Index rows, Index terms, Index columns,
+                          const std::function<Filler<Scalar>()>& make_filler,
+                          const Workers& workers) {
+  Products total(terms, columns);
   const auto panel = [&](Index first) { return Panel{first, std::min(first + kPanel, columns)}; };
   std::vector<std::pair<Panel, Panel>> pairs;
   for (Index gap = (columns - 1) / kPanel * kPanel; gap >= 0; gap -= kPanel) {
-    for (Index a = 0; a + gap < columns; a += kPanel) pairs.emplace_back(panel(a), panel(a + gap));
+    for (Index a = 0; a + gap < columns; a += kPanel) {
+      if (a < terms || gap == 0) pairs.emplace_back(panel(a), panel(a + gap));
+    }
   }
   const Index tiles = ceil_divide(rows, kTileRows);
   const Index slab_tiles = std::min(tiles, std::clamp<Index>(4096 / columns, 4, 16) & ~Index{1});
@@ -75,11 +97,12 @@ void split_by_columns(Index rows, const std::function<Filler<Scalar>()>& make_fi
     });
     for (Index t = 0; t < count; ++t) total.count(slab[t].tile);
   }
+  return total;
 }
 
 void mirror_upper_triangle(Matrix<Dd>& sums, const Workers& workers) {
   constexpr Index kStrip = 16;
-  const Index size = sums.cols();
+  const Index size = sums.rows();
   const auto strip = [&](Index task) {
     for (Index i = task * kStrip; i < size; ++i) {
       for (Index j = task * kStrip; j < std::min((task + 1) * kStrip, i); ++j) {
@@ -92,40 +115,42 @@ void mirror_upper_triangle(Matrix<Dd>& sums, const Workers& workers) {
                 strip);
 }
 
-}  // namespace
-
+/// Errors of different tiles are taken as independent.
 template <class Scalar>
-Products sum_products(Index rows, Index columns, const std::function<Filler<Scalar>()>& make_filler,
-                      const Workers& workers) {
-  const auto width = static_cast<double>(columns);
-  const double row_cycles = (kIsDd<Scalar> ? 3 : 1) * width * (1 + width / (4 * kLanes));
-  const Workers useful = workers.for_cycles(static_cast<double>(rows) * row_cycles);
-  Products total(columns);
-  if (columns <= kMostColumnsByRows) {
-    split_by_rows(rows, make_filler, useful, total);
-  } else {
-    split_by_columns(rows, make_filler, useful, total);
-  }
-  mirror_upper_triangle(total.sums, workers);
-  return total;
-}
-
-template <class Scalar>
-VectorXd rounding_noise(const Products& products, Index rows) {
+void settle_noise(Sums<Dd>& sums, Index rows) {
   // A lane adds `run` products. A plain sum's errors grow as the root of that; an anchored sum's
   // error term grows as the root too, and so its own errors in proportion.
   const auto run = static_cast<double>(ceil_divide(std::min(rows, kTileRows), kLanes));
   const double per_tile =
       kIsDd<Scalar> ? (4 + run) * kUnitSquared : (1 + std::sqrt(run) / 8) * kUnit;
-  return (per_tile * products.lumpiness.array().sqrt() +
-          4 * kUnitSquared * products.sums.diagonal().template cast<double>().array().abs())
-      .sqrt();
+  for (Index j = 0; j < sums.columns(); ++j) {
+    sums.noise[j] = std::sqrt(per_tile * std::sqrt(sums.noise[j]) +
+                              square(kLeastNoise<Dd>) * std::abs(sums.diagonal(j).high));
+  }
 }
 
-template Products sum_products(Index, Index, const std::function<Filler<double>()>&,
+}  // namespace
+
+template <class Scalar>
+Products sum_products(Index rows, Index terms, Index columns,
+                      const std::function<Filler<Scalar>()>& make_filler, const Workers& workers) {
+  const double row_cycles = (kIsDd<Scalar> ? 3.0 : 1.0) * static_cast<double>(columns) *
+                            (1 + static_cast<double>(terms) / (4 * kLanes));
+  const Workers useful = workers.for_cycles(static_cast<double>(rows) * row_cycles);
+  const Index block_rows = kTileRows * tiles_per_task(rows / kTileRows, kTileRows * row_cycles);
+  // Many targets beside few terms have small sums, and more to gain from reading rows apart.
+  const bool by_rows = terms * columns <= kMostColumnsByRows * kMostColumnsByRows &&
+                       (terms <= 2 * kPanel || rows > 2 * block_rows);
+  Products total = by_rows ? split_by_rows(rows, terms, columns, block_rows, make_filler, useful)
+                           : split_by_columns(rows, terms, columns, make_filler, useful);
+  mirror_upper_triangle(total.sums.products, workers);
+  settle_noise<Scalar>(total.sums, rows);
+  return total;
+}
+
+template Products sum_products(Index, Index, Index, const std::function<Filler<double>()>&,
                                const Workers&);
-template Products sum_products(Index, Index, const std::function<Filler<Dd>()>&, const Workers&);
-template VectorXd rounding_noise<double>(const Products&, Index);
-template VectorXd rounding_noise<Dd>(const Products&, Index);
+template Products sum_products(Index, Index, Index, const std::function<Filler<Dd>()>&,
+                               const Workers&);
 
 }  // namespace gramfit

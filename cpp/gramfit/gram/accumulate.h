@@ -12,14 +12,10 @@ namespace gramfit {
 template <class Scalar>
 using Filler = std::function<void(Index start, Tile<Scalar>& tile)>;
 
-/// The symmetric sums of products of a matrix. Each thread gets a filler of its own.
+/// The sums of a matrix whose first `terms` columns are not targets, with the noise of summing them
+/// in Scalar. Each thread gets a filler of its own.
 template <class Scalar>
-Products sum_products(Index rows, Index columns, const std::function<Filler<Scalar>()>& make_filler,
-                      const Workers& workers);
-
-/// Rounding errors in sums that were accumulated in Scalar: entry (i, j) errs by about ε_i·ε_j.
-/// Errors of different tiles are taken as independent.
-template <class Scalar>
-VectorXd rounding_noise(const Products& products, Index rows);
+Products sum_products(Index rows, Index terms, Index columns,
+                      const std::function<Filler<Scalar>()>& make_filler, const Workers& workers);
 
 }  // namespace gramfit

@@ -62,76 +62,53 @@ bool invert_blocked(MatrixXd& a, const Workers& workers) {
 
 }  // namespace
 
-void eliminate(Matrix<Dd>& sums, Index pivots, const std::function<bool(Index)>& usable,
+template <class Scalar>
+void eliminate(Matrix<Scalar>& sums, const std::function<bool(Index)>& usable,
                const Workers& workers) {
-  constexpr Index kPanel = 16;  // columns that stay in cache while they sweep the rest
+  constexpr Index kPanel = kIsBig<Scalar> ? 4 : 16;  // columns in cache while they sweep the rest
   const Index size = sums.cols();
-  Vector<Dd> reciprocals(pivots);
-  for (Index first = 0; first < pivots; first += kPanel) {
-    const Index end = std::min(first + kPanel, pivots);
+  Vector<Scalar> reciprocals(size);
+  for (Index first = 0; first < size; first += kPanel) {
+    const Index end = std::min(first + kPanel, size);
     for (Index k = first; k < end; ++k) {
       apply_pivots(sums.data(), size, k, first, k, reciprocals.data());
-      reciprocals[k] = usable(k) ? Dd(1.0) / sums(k, k) : Dd(0.0);
+      reciprocals[k] = usable(k) ? Scalar(1.0) / sums(k, k) : Scalar(0.0);
     }
-    const Workers useful = workers.for_cycles(static_cast<double>(kPanel * size * (size - end)));
-    for_each_task(useful, ceil_divide(size - end, kPanel), [&](Index task) {
+    const double cycles = kCycles<Scalar> * static_cast<double>(kPanel * size * (size - end));
+    for_each_task(workers.for_cycles(cycles), ceil_divide(size - end, kPanel), [&](Index task) {
       for (Index k = end + task * kPanel; k < std::min(end + (task + 1) * kPanel, size); ++k) {
         apply_pivots(sums.data(), size, k, first, end, reciprocals.data());
       }
     });
   }
-  for (Index k = pivots; k < size; ++k) sums.col(k).segment(pivots, k - pivots).setZero();
 }
 
-double combined_size(const Matrix<Dd>& eliminated, Index j, const VectorXd& sizes) {
-  const auto v = eliminated.col(j).head(j).cast<double>();
-  return square(sizes[j]) + v.cwiseProduct(sizes.head(j)).squaredNorm();
+bool invert_cholesky(MatrixXd& a, const Workers& workers) {
+  return a.cols() <= kMostUnblocked ? invert_small(a) : invert_blocked(a, workers);
 }
 
-std::optional<MatrixXd> inverse_factor(const Matrix<Dd>& sums, Index size, const Workers& workers) {
-  MatrixXd a = sums.topLeftCorner(size, size).cast<double>();
-  if (size <= kMostUnblocked ? invert_small(a) : invert_blocked(a, workers)) return a;
-  return std::nullopt;
-}
-
-std::optional<Sparse> weak_residuals(const Matrix<Dd>& sums, Index pivots, const Workers& workers) {
-  // Fractions of a combination's squared size. Sums good to 30 digits keep 17 of a pivot above the
-  // first, and nothing to rely on of one below the second.
-  constexpr double kWeak = 1e-13;
-  constexpr double kLost = 1e-27;
-  const Index size = sums.cols();
-  const VectorXd norms = column_norms(sums);
-  if (const auto w = inverse_factor(sums, size, workers)) {
-    if ((norms.asDiagonal() * *w).squaredNorm() < 0.1 / kWeak) return std::nullopt;
+template <class Scalar>
+std::optional<Float64Factor> float64_factor(const Sums<Scalar>& sums, bool skip_zeros,
+                                            const Workers& workers) {
+  const Index size = sums.terms();
+  Float64Factor factor{sums.products.leftCols(size).template cast<double>(), VectorXd::Zero(size),
+                       0};
+  const auto skipped = [&](Index j) { return skip_zeros && is_zero(sums.diagonal(j)); };
+  for (Index j = 0; j < size; ++j) factor.w(j, j) += skipped(j) ? 1 : 0;
+  if (!invert_cholesky(factor.w, workers)) return std::nullopt;
+  for (Index j = 0; j < size; ++j) {
+    if (skipped(j)) factor.w(j, j) = 0;
+    factor.variances.head(j + 1) += factor.w.col(j).head(j + 1).cwiseAbs2();
   }
-  Matrix<Dd> eliminated = sums;
-  const auto above = [&](double fraction, Index j) {
-    return eliminated(j, j).high > fraction * combined_size(eliminated, j, norms);
-  };
-  eliminate(eliminated, pivots, [&](Index j) { return above(kLost, j); }, workers);
-  Sparse map = build_sparse(size, size, [&](Index j, auto emit) {
-    if (norms[j] > 0 && !above(kWeak, j)) {
-      for (Index i = 0; i < j; ++i) emit(i, eliminated(i, j));
-    }
-    emit(j, 1.0);
-  });
-  if (map.nonZeros() == size) return std::nullopt;
-  return map;
+  for (Index j = 0; j < size; ++j) {
+    factor.inflation = larger(factor.inflation, factor.variances[j] * rounded(sums.diagonal(j)));
+  }
+  if (!factor.variances.allFinite()) return std::nullopt;
+  return factor;
 }
 
-Matrix<Dd> root_of(Matrix<Dd> sums, const VectorXd& noise, const Workers& workers) {
-  const Index size = sums.cols();
-  std::vector<Index> kept;
-  const auto usable = [&](Index j) {
-    if (stands_out(sums, j, noise)) kept.push_back(j);
-    return !kept.empty() && kept.back() == j;
-  };
-  eliminate(sums, size, usable, workers);
-  Matrix<Dd> root = Matrix<Dd>::Zero(std::ssize(kept), size);
-  for (Index i = 0; const Index j : kept) {
-    root.row(i++).tail(size - j) = sums.col(j).tail(size - j) / square_root(sums(j, j));
-  }
-  return root;
-}
+template void eliminate(Matrix<Dd>&, const std::function<bool(Index)>&, const Workers&);
+template void eliminate(Matrix<Big>&, const std::function<bool(Index)>&, const Workers&);
+template std::optional<Float64Factor> float64_factor(const Sums<Dd>&, bool, const Workers&);
 
 }  // namespace gramfit

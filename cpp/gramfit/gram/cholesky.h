@@ -5,8 +5,8 @@
 #include <functional>
 #include <optional>
 
-#include "gramfit/base/matrix.h"
 #include "gramfit/base/parallel.h"
+#include "gramfit/gram/sums.h"
 
 namespace gramfit {
 
@@ -21,7 +21,7 @@ inline void apply_pivots(Scalar* matrix, Index size, Index k, Index first, Index
     const Scalar factor = -(pivot[k] * reciprocals[j]);
     column[j] = factor;
     if constexpr (sizeof(rounded(factor)) == sizeof(double)) {
-      if (rounded(factor) == 0) continue;
+      if (is_zero(factor)) continue;
     }
     add_multiple(column, factor, pivot, j);
     add_multiple(column + k, factor, pivot + k, size - k);
@@ -33,31 +33,48 @@ inline void apply_pivots(Scalar* matrix, Index size, Index k, Index first, Index
 ///
 /// Afterwards column j holds, above the diagonal, the combination v_j of earlier columns that it
 /// sheds (with v_j[j] = 1 understood); on it, the squared norm of what is left; and below it, L·D.
-/// Only the first `pivots` columns are subtracted from others, and of those only the ones that
-/// usable(j) accepts once column j is final.
-void eliminate(Matrix<Dd>& sums, Index pivots, const std::function<bool(Index)>& usable,
+/// A column is subtracted from later ones only if usable(j) accepts it once it is final.
+template <class Scalar>
+void eliminate(Matrix<Scalar>& sums, const std::function<bool(Index)>& usable,
                const Workers& workers);
 
-/// Σ (v_j[k]·sizes[k])², for column j of an eliminated matrix.
-double combined_size(const Matrix<Dd>& eliminated, Index j, const VectorXd& sizes);
+/// Replaces a symmetric matrix by its W. Returns false if the factorisation breaks down.
+bool invert_cholesky(MatrixXd& a, const Workers& workers);
 
-/// W for the leading `size` columns in float64, or nothing if the factorisation breaks down.
-std::optional<MatrixXd> inverse_factor(const Matrix<Dd>& sums, Index size, const Workers& workers);
+/// A factor in float64, with what tells how far to trust it.
+struct Float64Factor {
+  MatrixXd w;
+  VectorXd variances;  ///< the diagonal of (AᵀA)⁻¹
+  double inflation;    ///< the largest variance inflation factor. W errs by u times this.
+};
 
-/// If some columns nearly cancel against earlier ones, a unit triangular map that replaces them by
-/// what is left. Summing the mapped columns afresh resolves what the first sums could not hold.
-/// Columns past `pivots` are replaced but never subtracted.
-std::optional<Sparse> weak_residuals(const Matrix<Dd>& sums, Index pivots, const Workers& workers);
+/// Nothing, if the factorisation breaks down. A column of zeros gets a column of zeros in W if
+/// `skip_zeros`, and else is a breakdown.
+template <class Scalar>
+std::optional<Float64Factor> float64_factor(const Sums<Scalar>& sums, bool skip_zeros,
+                                            const Workers& workers);
 
-/// Each round of that gains about 13 digits of condition.
-inline constexpr int kMostMixings = 4;
+/// x ← x − W·Wᵀ·gradient
+template <class Scalar, class Factor>
+void newton_step(const Matrix<Factor>& w, const Matrix<Scalar>& gradient, Matrix<Scalar>& x) {
+  constexpr Index kLeastForProduct = 4;  // columns that repay setting up a matrix product
+  Matrix<Factor> step = gradient.template cast<Factor>();
+  if constexpr (std::is_same_v<Factor, double>) {
+    if (x.cols() >= kLeastForProduct) {
+      x -= (w * (w.transpose() * step)).eval().template cast<Scalar>();
+      return;
+    }
+  }
+  step = times(w, inner(w, step));
+  x -= step.template cast<Scalar>();
+}
 
-/// R with RᵀR = sums, one row for each pivot that stands out from the noise.
-Matrix<Dd> root_of(Matrix<Dd> sums, const VectorXd& noise, const Workers& workers);
-
-/// Whether the j-th pivot is larger than the noise of the sums could have made it.
-inline bool stands_out(const Matrix<Dd>& eliminated, Index j, const VectorXd& noise) {
-  return eliminated(j, j).high > 8 * combined_size(eliminated, j, noise);
+/// Solves the normal equations by iterative refinement. Each step gains the digits of W.
+template <class Scalar, class Factor>
+Matrix<Scalar> refined_solution(const Sums<Scalar>& sums, const Matrix<Factor>& w, int steps) {
+  Matrix<Scalar> x = Matrix<Scalar>::Zero(sums.terms(), sums.targets());
+  for (int step = 0; step < steps; ++step) newton_step(w, sums.gradient(x), x);
+  return x;
 }
 
 }  // namespace gramfit

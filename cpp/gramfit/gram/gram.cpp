@@ -6,10 +6,11 @@
 namespace gramfit {
 
 void check_gram_size(Index terms, Index targets) {
-  if (terms - 1 <= kMaxGramTerms && targets <= kMaxGramTerms) return;
+  if (terms - 1 <= kMaxGramTerms && (terms - 1) * targets <= kMaxGramTerms * kMaxGramTerms) return;
   throw std::length_error("the model has " + std::to_string(terms - 1) + " terms and " +
                           std::to_string(targets) + " targets; the limit for a Gram matrix is " +
-                          std::to_string(kMaxGramTerms) + " of each");
+                          std::to_string(kMaxGramTerms) + " terms, and " +
+                          std::to_string(kMaxGramTerms * kMaxGramTerms) + " terms × targets");
 }
 
 void require_rows(Index live) {
@@ -17,85 +18,68 @@ void require_rows(Index live) {
     throw std::domain_error("no rows are left to fit: each is missing or has zero weight");
 }
 
-Matrix<Dd> Gram::unmixed_sums() const { return mixing ? congruence(sums, inverse(*mixing)) : sums; }
-
-VectorXd Gram::unmixed_norms() const {
-  return mixing ? column_norms(unmixed_sums()) : column_norms(sums);
+void Gram::set_exact(Sums<Big> big) {
+  sums = big.as_exact<Dd>();
+  sums.noise = sums.noise.cwiseMax(big.noise);
+  exact = std::make_shared<const Sums<Big>>(std::move(big));
+  baseline = {};
+  precision = Precision::kCertified;
 }
 
-Sparse Gram::align(const Basis& other) {
-  Basis rescaled = basis;
-  rescaled.weight_exponent = other.weight_exponent;
-  for (Index v = 0; v < other.variables(); ++v) {
-    rescaled.axes[basis.counterpart(other, v)].exponent = other.axes[v].exponent;
+template <class Scalar>
+std::shared_ptr<const Sums<Scalar>> Gram::own_sums() const {
+  std::shared_ptr<const Sums<Scalar>> summed;
+  if constexpr (kIsBig<Scalar>) {
+    if (exact) return exact;
+    Sums<Big> big = sums.as_exact<Big>();
+    if (precision != Precision::kCertified) big.noise = sums.noise;
+    summed = std::make_shared<const Sums<Big>>(std::move(big));
+  } else {
+    summed = {std::shared_ptr<void>(), &sums};  // borrowed
   }
-  rescale(rescaled);
-  return mixing ? times(inverse(*mixing), basis.from(other)) : basis.from(other);
+  if (baseline.size() == 0) return summed;
+  return std::make_shared<const Sums<Scalar>>(
+      summed->transformed(baseline_map<Scalar>(baseline, -1)));
 }
 
-Gram Gram::rebased(const Basis& other) const {
-  Gram result = *this;
-  const Sparse map = result.align(other);
-  result.sums = congruence(result.sums, map);
-  result.noise = magnitudes(map, result.noise);
-  result.basis = other;
-  result.mixing.reset();
-  return result;
-}
-
-Sparse Gram::from_unshifted() const {
-  return mixing ? times(inverse(*mixing), basis.from_unshifted()) : basis.from_unshifted();
-}
-
-void Gram::rescale(const Basis& other) {
-  const std::vector<int> before = basis.column_exponents();
-  const int weight_change = other.weight_exponent - basis.weight_exponent;
-  basis = other;
-  std::vector<int> change = basis.column_exponents();
-  for (Index j = 0; j < sums.cols(); ++j) change[j] += weight_change - before[j];
-
-  for (Index j = 0; j < sums.cols(); ++j) {
-    for (Index i = 0; i < sums.rows(); ++i) sums(i, j) = scaled(sums(i, j), change[i] + change[j]);
-    noise[j] = scaled(noise[j], change[j]);
-    if (!mixing) continue;
-    for (Sparse::InnerIterator entry(*mixing, j); entry; ++entry) {
-      entry.valueRef() = scaled(entry.value(), change[j] - change[entry.row()]);
+template <class Scalar>
+Sums<Scalar> Gram::sums_in(const Basis& other) const {
+  const auto own = own_sums<Scalar>();
+  // A column of zeros has any scale. The other's keeps its powers from overflowing in the map.
+  Basis rescaled = basis;
+  for (Index v = 0; v < other.variables(); ++v) {
+    const Index mine = basis.counterpart(other, v);
+    if (is_zero(own->diagonal(basis.column_of(mine)))) {
+      rescaled.axes[mine].exponent = other.axes[v].exponent;
     }
   }
+  return own->transformed(rescaled.from<Scalar>(other));
 }
 
-VectorXd Gram::residual_norms(const Matrix<Dd>& fits) const {
-  const Matrix<Dd> products = times(sums, fits);
-  return VectorXd::NullaryExpr(fits.cols(), [&](Index k) {
-    const Dd sum = dot(products.col(k).data(), fits.col(k).data(), fits.rows());
-    const int exponent = basis.target(k % basis.targets()).exponent + basis.weight_exponent;
-    return scaled(std::sqrt(std::max(sum.high, 0.0)), -exponent);
-  });
-}
+template std::shared_ptr<const Sums<Dd>> Gram::own_sums() const;
+template std::shared_ptr<const Sums<Big>> Gram::own_sums() const;
+template Sums<Dd> Gram::sums_in(const Basis&) const;
+template Sums<Big> Gram::sums_in(const Basis&) const;
 
 VectorXd Gram::target_norms(bool centred) const {
-  const Index targets = basis.targets();
-  Matrix<Dd> fits = Matrix<Dd>::Identity(sums.cols(), sums.cols()).rightCols(targets);
-  if (mixing) fits = times(inverse(*mixing), fits);
-  for (Index k = 0; k < targets; ++k) {
-    const Dd mean = dot(sums.col(0).data(), fits.col(k).data(), fits.rows()) / sums(0, 0);
-    fits(0, k) += centred ? -mean : Dd(basis.target(k).offset());
-  }
-  return residual_norms(fits);
+  const auto own = own_sums<Dd>();
+  const Matrix<Dd> constants = Matrix<Dd>::NullaryExpr(1, own->targets(), [&](Index, Index k) {
+    return centred ? own->products(0, terms() + k) / own->products(0, 0)
+                   : Dd(-basis.target(k).offset());
+  });
+  return norms_in_user_units(basis, own->residual_squares(constants));
 }
 
-std::pair<double, double> moments(const Matrix<Dd>& sums, Index j) {
-  const double mean = sums(0, j).high / sums(0, 0).high;
-  const double variance = sums(j, j).high / sums(0, 0).high - square(mean);
-  return {mean, std::sqrt(std::max(variance, 0.0))};
-}
-
-void flush_cancelled(Matrix<Dd>& sums, const VectorXd& sizes) {
-  for (Index j = 0; j < sums.cols(); ++j) {
-    if (sums(j, j).high > square(1e4 * kUnitSquared * sizes[j])) continue;
-    sums.row(j).setZero();
-    sums.col(j).setZero();
+VectorXd ResidualMeter::operator()(const Combination& fit) {
+  constexpr double kTolerable = 1e-13;  // of a sum of squares, which leaves the promised digits
+  const Vector<Dd> squares = sums_.residual_squares(fit.values);
+  const ArrayXd noise = sums_.residual_noise(fit.values);
+  if (gram_->precision != Precision::kCertified ||
+      (noise <= kTolerable * squares.cast<double>().array()).all()) {
+    return norms_in_user_units(*basis_, squares);
   }
+  if (!exact_) exact_ = gram_->sums_in<Big>(*basis_);
+  return norms_in_user_units(*basis_, exact_->residual_squares(fit.as<Big>()));
 }
 
 }  // namespace gramfit

@@ -3,82 +3,106 @@
 
 #include <optional>
 
-#include "gramfit/base/parallel.h"
-#include "gramfit/tiles/basis.h"
+#include "gramfit/gram/rounding.h"
+#include "gramfit/gram/sums.h"
+#include "gramfit/tiles/combination.h"
 
 namespace gramfit {
 
 /// A Gram of this many terms takes 1.6 GB, and solving it up to three times that.
 inline constexpr Index kMaxGramTerms = 10'000;
 
-/// Throws std::length_error beyond that.
+/// Throws std::length_error beyond that many terms, or their square in terms × targets.
 void check_gram_size(Index terms, Index targets);
 
 /// Throws std::domain_error if `live`, the number of rows with weight, is 0.
 void require_rows(Index live);
 
+enum class Precision : std::uint8_t {
+  kFloat64,       ///< the sums of each tile were rounded to float64
+  kDoubleDouble,  ///< or to about 30 digits
+  kCertified,     ///< the sums are exact, or as good as that for any fit but for `inherited_error`
+};
+
 struct Gram {
   Basis basis;
+  Sums<Dd> sums;
+  Precision precision = Precision::kFloat64;
 
-  /// If set, the columns summed are the basis's times this unit upper triangular map, which has
-  /// taken out what nearly cancels. It never mixes one target into another.
-  std::optional<Sparse> mixing;
+  /// If not empty, the targets that were summed are their residuals from these coefficients. The
+  /// sums of a nearly perfect fit would otherwise cancel.
+  Shifted<Dd> baseline;
 
-  Matrix<Dd> sums;
+  /// If set, the sums of the basis's own columns, of which `sums` are a rounded copy.
+  std::shared_ptr<const Sums<Big>> exact;
+
   Index rows = 0;          ///< those with weight
   double log_weights = 0;  ///< Σ log w over them, for the likelihood
+  Rounding rounding;
 
-  /// Per feature, the relative error that its storage type allows.
-  VectorXd rounding;
-
-  /// Entry (i, j) of the sums errs by about noise[i]·noise[j].
-  VectorXd noise;
-
-  /// Whether that noise is double-double's.
-  bool precise = false;
-
-  /// What float64 sums that were merged into these may add to any answer's relative error.
+  /// What rounding in the sums, beyond their noise, may add to any answer's relative error.
   double inherited_error = 0;
 
-  [[nodiscard]] Index terms() const { return basis.terms->size(); }
+  [[nodiscard]] Index terms() const { return sums.terms(); }
 
-  /// The sums of the basis's own columns.
-  [[nodiscard]] Matrix<Dd> unmixed_sums() const;
+  [[nodiscard]] double total_weight() const {
+    return scaled(sums.products(0, 0).high, -2 * basis.weight_exponent);
+  }
+
+  void set_exact(Sums<Big> big);
+
+  /// The sums of the basis's own columns, without the baseline. Those in Big keep any noise.
+  template <class Scalar>
+  [[nodiscard]] std::shared_ptr<const Sums<Scalar>> own_sums() const;
+
+  /// The sums of the columns of another basis, which has the same or fewer terms.
+  template <class Scalar>
+  [[nodiscard]] Sums<Scalar> sums_in(const Basis& other) const;
 
   /// The norms of the basis's own columns.
-  [[nodiscard]] VectorXd unmixed_norms() const;
-
-  /// The same data in a basis of the same terms, without mixing.
-  [[nodiscard]] Gram rebased(const Basis& other) const;
-
-  /// The map from coefficients of the unshifted columns to those of the summed ones.
-  [[nodiscard]] Sparse from_unshifted() const;
-
-  /// Takes on the powers of two of `other`, which is exact, and returns the map that writes its
-  /// columns in the summed ones. `other` may have fewer terms.
-  Sparse align(const Basis& other);
-
-  /// Extends the mixing; the sums must then be made again.
-  void mix(const Sparse& change) { mixing = mixing ? times(*mixing, change) : change; }
-
-  /// Per fit, √Σw·r² in the target's units; `fits` combines the summed columns.
-  [[nodiscard]] VectorXd residual_norms(const Matrix<Dd>& fits) const;
+  [[nodiscard]] VectorXd norms() const {
+    return baseline.size() > 0 ? own_sums<Dd>()->norms() : sums.norms();
+  }
 
   /// Per target, √Σw·y² in its units, with y taken about its mean or about zero.
   [[nodiscard]] VectorXd target_norms(bool centred) const;
-
-  [[nodiscard]] double total_weight() const {
-    return scaled(sums(0, 0).high, -2 * basis.weight_exponent);
-  }
-
- private:
-  void rescale(const Basis& other);
 };
 
-/// The weighted mean and standard deviation of column j, given unmixed sums.
-std::pair<double, double> moments(const Matrix<Dd>& sums, Index j);
+/// The map that takes `sign` times the baseline's fitted values from the targets.
+template <class Scalar>
+Sparse<Scalar> baseline_map(const Shifted<Dd>& baseline, double sign) {
+  const Index terms = baseline.rows();
+  return build_sparse<Scalar>(terms + baseline.cols(), terms + baseline.cols(),
+                              [&](Index j, auto emit) {
+                                for (Index t = 0; t < terms && j >= terms; ++t) {
+                                  emit(t, baseline(t, j - terms) * -sign);
+                                }
+                                emit(j, 1.0);
+                              });
+}
 
-/// Zeroes the columns that are nothing but the rounding errors of parts of the given sizes.
-void flush_cancelled(Matrix<Dd>& sums, const VectorXd& sizes);
+/// Roots of sums of squares, one for each target of a basis, in the user's units.
+template <class Scalar>
+VectorXd norms_in_user_units(const Basis& basis, const Vector<Scalar>& squares) {
+  return VectorXd::NullaryExpr(squares.size(), [&](Index k) {
+    return scaled(std::sqrt(std::max(rounded(squares[k]), 0.0)), -basis.target_exponent(k));
+  });
+}
+
+/// Measures fits that were made in one basis on the rows of a Gram. Borrows both.
+class ResidualMeter {
+ public:
+  ResidualMeter(const Gram& gram, const Basis& basis)
+      : gram_(&gram), basis_(&basis), sums_(gram.sums_in<Dd>(basis)) {}
+
+  /// Per target, √Σw·r² in the user's units.
+  VectorXd operator()(const Combination& fit);
+
+ private:
+  const Gram* gram_;
+  const Basis* basis_;
+  Sums<Dd> sums_;
+  std::optional<Sums<Big>> exact_;  // made when first needed
+};
 
 }  // namespace gramfit

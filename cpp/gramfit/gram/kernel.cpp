@@ -71,7 +71,7 @@ struct Blocks {
   const double* norms;
   Index stride;
   Index rows;
-  Products& total;
+  Sums<Dd>& total;
   Prefetcher prefetcher;
 
   [[nodiscard]] Twofold<Vec> at(Index i, Index j) const {
@@ -100,6 +100,15 @@ struct Blocks {
                        make_vec<Quad>([&](Index k) { return k < kCount ? out[k].low : 0; })};
     sums = Sum::kAnchored ? sums + part : sums + part.high;
     for (Index k = 0; k < kCount; ++k) out[k] = {sums.high[k], sums.low[k]};
+  }
+
+  /// The same for a group that holds targets, of whose products with each other only the squares
+  /// are kept.
+  void add_beside_targets(Index a, Index j, Twofold<Quad> part) {
+    const Index terms = total.terms();
+    const auto entry = [&](Index i) { return Dd(part.high[i - a], part.low[i - a]); };
+    for (Index i = a; i < terms; ++i) total.products(i, j) += entry(i);
+    if (j < a + kGroup) total.squares[j - terms] += entry(j);
   }
 
   /// Columns a..a + 4 against b..b + kWidth; or, if kTriangle, a..a + kWidth against themselves.
@@ -134,8 +143,13 @@ struct Blocks {
     [&]<Index... kW>(std::integer_sequence<Index, kW...>) {
       const auto finish = [&]<Index kColumn>() {
         const Twofold<Quad> part = fold(sums[kColumn]);
-        add_to<kTriangle ? kColumn + 1 : kGroup>(&total.sums(a, b + kColumn), part);
-        if constexpr (kTriangle) total.lumpiness[b + kColumn] += square(part.high[kColumn]);
+        constexpr Index kCount = kTriangle ? kColumn + 1 : kGroup;
+        if (a + kCount <= total.terms()) {
+          add_to<kCount>(&total.products(a, b + kColumn), part);
+        } else {
+          add_beside_targets(a, b + kColumn, part);
+        }
+        if constexpr (kTriangle) total.noise[b + kColumn] += square(part.high[kColumn]);
       };
       (finish.template operator()<kW>(), ...);
     }(std::make_integer_sequence<Index, kWidth>());
@@ -153,6 +167,7 @@ struct Blocks {
   void run(Panel left, Panel right) {
     for (Index a = left.first; a < left.end; a += kGroup) {
       if (a >= right.first) block_up_to<kGroup, true>(a, a, right.end - a);
+      if (a >= total.terms()) continue;
       for (Index b = std::max(a + kGroup, right.first); b < right.end; b += Sum::kPartners) {
         block_up_to<Sum::kPartners, false>(a, b, right.end - b);
       }
@@ -174,13 +189,14 @@ template <class Scalar>
 void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total) const {
   const auto run = [&]<class Sum>() {
     const Index width = right.end - right.first;
-    const Index blocks = ceil_divide(width * width, 2 * kGroup * Sum::kPartners);
+    const Index height = std::min(width, 2 * total.sums.terms());
+    const Index blocks = ceil_divide(width * height, 2 * kGroup * Sum::kPartners);
     Blocks<Sum>{tile.high.data(),
                 tile.low.data(),
                 norms_.data(),
                 tile.high.rows(),
                 tile.padded,
-                total,
+                total.sums,
                 Prefetcher(tile.lookahead, blocks, tile.padded / kLanes)}
         .run(left, right);
   };

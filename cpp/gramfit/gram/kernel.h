@@ -1,4 +1,4 @@
-// The inner loop: all dot products between the columns of one tile.
+// The inner loop: the dot products of one tile's terms with all of its columns.
 //
 // Columns are taken four at a time. Each group meets itself as a triangle, and then the later
 // columns a few at a time, as many as leave every running sum in a register. Nothing is computed
@@ -8,14 +8,16 @@
 // A tile's sums are short, so they round little. They are added to double-double totals.
 #pragma once
 
+#include "gramfit/gram/sums.h"
 #include "gramfit/tiles/tile.h"
 
 namespace gramfit {
 
 /// Sums of products over rows, and what is needed to say how far to trust them.
 struct Products {
-  Matrix<Dd> sums;     ///< the kernel fills the upper triangle
-  VectorXd lumpiness;  ///< per column, Σ over tiles of (the tile's sum of squares)²
+  /// The kernel fills the upper triangle. Until the pass is over, `noise` holds for each column the
+  /// sum over tiles of (the tile's sum of squares)².
+  Sums<Dd> sums;
   Index live = 0;
   double log_roots = 0;
 
@@ -25,8 +27,9 @@ struct Products {
     log_roots += part.log_roots;
   }
 
-  explicit Products(Index columns)
-      : sums(Matrix<Dd>::Zero(columns, columns)), lumpiness(VectorXd::Zero(columns)) {}
+  Products(Index terms, Index columns)
+      : sums{Matrix<Dd>::Zero(terms, columns), Vector<Dd>::Zero(columns - terms),
+             VectorXd::Zero(columns)} {}
 };
 
 /// Columns first, first + 1, …, end − 1.

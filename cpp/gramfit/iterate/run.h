@@ -4,12 +4,13 @@
 #include <atomic>
 #include <exception>
 
-#include "gramfit/solve/solution.h"
+#include "gramfit/gram/certified.h"
+#include "gramfit/solve/normal_equations.h"
 
 namespace gramfit {
 
 struct Schedule {
-  /// If set, the textbook recursion in raw coordinates. If not, the solver tunes itself.
+  /// If set, steps at this rate in the raw parameters. If not, the solver scales its own steps.
   std::optional<double> learning_rate;
   double decay = 1;
   MatrixXd init;  ///< terms × targets, in the user's units
@@ -19,19 +20,16 @@ struct Schedule {
   Index record = 0;  ///< keep every this-many-th step; 0 keeps none
   Index batch_size = 0;
   std::shared_ptr<std::atomic<Index>> steps = std::make_shared<std::atomic<Index>>(0);  ///< so far
-};
 
-struct History {
-  std::vector<double> params;  ///< per recorded step, a column-major terms × targets matrix
-  std::vector<double> gradient_norm2;
-  std::vector<double> score;
+  [[nodiscard]] bool tests_tol() const { return tol > 0 && !gradient_tol; }
 };
 
 struct Run {
   Solution solution;
   bool converged = false;
   Index steps = 0;
-  History history;
+  /// The history. For each of its rows, `params` holds a column-major terms × targets matrix.
+  std::vector<double> params, gradient_norm2, score;
 };
 
 struct Divergence : std::exception {
@@ -40,31 +38,58 @@ struct Divergence : std::exception {
   double stable_rate;
 };
 
-/// Translates between a solver's working coordinates and the user's parameters.
-class Chart {
+/// Counts, records and tests the steps, all in the user's units. Borrows its arguments.
+class Monitor {
  public:
-  /// Borrows the coordinates.
-  explicit Chart(const Coordinates& coordinates);
+  Monitor(const Coordinates<Dd>& coordinates, const Schedule& schedule);
 
-  /// The unknowns for given parameters.
-  [[nodiscard]] MatrixXd unknowns(const MatrixXd& params) const;
+  [[nodiscard]] Working<double> unknowns(const MatrixXd& params) const;
+  [[nodiscard]] Solution solution(const Working<double>& x) const;
 
-  /// ‖g‖² in the user's parameters, for a gradient in the unknowns.
-  [[nodiscard]] double gradient_norm2(const MatrixXd& gradient) const;
+  /// Whether the history has a row for the present step. record() writes or overwrites it.
+  [[nodiscard]] bool recording() const {
+    return schedule_.record > 0 && run.steps % schedule_.record == 0;
+  }
+  void record(const Working<double>& x, const MatrixXd& gradient, double score);
 
-  [[nodiscard]] Matrix<Dd> fits(const MatrixXd& x) const {
-    return coordinates_.with_targets(x.cast<Dd>());
+  [[nodiscard]] bool meets_gradient_tol(const MatrixXd& gradient) const {
+    return schedule_.gradient_tol && gradient_norm2(gradient) <= *schedule_.gradient_tol;
   }
 
-  void record(const MatrixXd& x, double gradient_norm2, double score, History& history) const;
+  /// Returns whether another step is allowed.
+  bool count_step() {
+    schedule_.steps->store(++run.steps, std::memory_order_relaxed);
+    return run.steps < schedule_.max_steps;
+  }
+
+  Run run;
 
  private:
-  const Coordinates& coordinates_;
-  Sparse from_raw_;
+  [[nodiscard]] double gradient_norm2(const MatrixXd& gradient) const;
+
+  const Coordinates<Dd>& coordinates_;
+  const Schedule& schedule_;
+  Sparse<Dd> from_raw_;
   std::vector<int> exponents_;
 };
 
-/// R² as scikit-learn defines it, averaged over the targets.
-double mean_score(const VectorXd& residual_norms, const VectorXd& total_norms);
+/// What the exact solver knows of a Gram: the least loss, the curvature, and the rank.
+struct Optimum {
+  Optimum(const CertifiedGram& gram, const Objective& objective, const Workers& workers);
+
+  /// Per target, √(Σw·r² + l2·‖coef‖²) in the user's units, for a solution that has its residuals.
+  [[nodiscard]] ArrayXd root_loss(const Solution& solution) const;
+
+  /// W with Wᵀ·H·W = I for the Hessian H, in coordinates that have had no substitution. At a point
+  /// with gradient g, the loss exceeds the least by ‖Wᵀg‖².
+  [[nodiscard]] MatrixXd whitener(const Coordinates<Dd>& coordinates) const;
+
+  /// Moves a solution in the Gram's basis to the one of least norm with the same fitted values.
+  void shorten(Solution& solution, const Workers& workers) const;
+
+  Objective objective;
+  Covariance covariance;
+  Solution exact;
+};
 
 }  // namespace gramfit

@@ -1,73 +1,63 @@
-// One step of stochastic gradient descent, and the bookkeeping around it.
+// The step of stochastic gradient descent, wherever the batches come from.
 #pragma once
 
+#include "gramfit/iterate/batch.h"
 #include "gramfit/iterate/run.h"
-#include "gramfit/tiles/design.h"
 
 namespace gramfit {
 
-/// Gathers a batch's gradient from tiles, and moves the unknowns against it.
+/// Takes so many steps or epochs, rounded up. Returns false if the run ended on the way.
+using Advance = std::function<bool(double length)>;
+
 class Stepper {
  public:
-  /// Borrows the coordinates and the schedule.
-  Stepper(const Coordinates& coordinates, const Schedule& schedule);
+  /// Works in the raw parameters, unless an optimum is `known` and there is no learning rate. Then
+  /// it works in that one's basis, and the steps are preconditioned by its Hessian.
+  Stepper(const std::shared_ptr<const Terms>& terms, const Objective& objective, Schedule settings,
+          std::optional<Optimum> known = {});
+  Stepper(const Stepper&) = delete;  // its members refer to each other
 
-  /// Adds rows to the batch.
-  void add(Tile<double>& tile);
+  /// Returns false if the run is over, by `gradient_tol` before the step or by `max_steps` after
+  /// it. Throws Divergence.
+  bool step(const Batch& batch, const Workers& workers);
 
-  /// Adds all these rows, through `tile`.
-  void add(const Design& design, Rows rows, Tile<double>& tile);
+  /// All of a step but the move: takes the gradient, records it, and tests it.
+  bool measure(const Batch& batch, const Workers& workers);
 
-  /// Ends the batch, which bears `share` of the penalty, with a step. Returns false if the run is
-  /// over, by `gradient_tol` before the step or by `max_steps` after it. Throws Divergence.
-  bool step(double share);
+  /// Gives the history its last row, if that is due.
+  void close(const Batch& batch, const Workers& workers);
 
-  /// Ends the batch without a step, to give the history its last row.
-  void close(double share);
+  /// Closes the run, with its solution at x. The stepper is spent.
+  Run finish(const Batch& last, const Workers& workers);
 
-  /// Whether the present state is one that the history should have and does not.
-  [[nodiscard]] bool recording() const {
-    return schedule_.record > 0 && run.steps == std::ssize(run.history.score) * schedule_.record;
+  /// A round is the steps since restart(). The average is that of its iterates.
+  void restart();
+  [[nodiscard]] Working<double> average() const {
+    return fractions_ > 0 ? Working<double>(x_sum_ / fractions_) : x;
   }
 
-  /// The mean of the iterates, and the sum of the gradients and losses, since restart().
-  void restart();
-  [[nodiscard]] MatrixXd average() const { return shares_ > 0 ? MatrixXd(sum_ / shares_) : x; }
-  [[nodiscard]] const MatrixXd& gradient_sum() const { return gradient_sum_; }
-  [[nodiscard]] const VectorXd& loss_sum() const { return loss_sum_; }
+  /// The first round has this `length`. The optimum's rows make one of `per_pass`.
+  void run_at_fixed_rate(const Advance& advance, double length, double per_pass);
 
-  Chart chart;
-  MatrixXd x;
+  const Schedule schedule;
+  const std::optional<Optimum> optimum;
+  const Basis basis;
+  const Coordinates<Dd> coordinates;
+  const MatrixXd whitener;  ///< empty unless the steps are preconditioned
+  Monitor monitor;
+  BatchGradient gradient;
+  Working<double> x;
   double rate;
-  MatrixXd whitener;        ///< if not empty, steps go along W·Wᵀ·g and the history shows average()
-  bool may_diverge = true;  ///< false if the caller watches over that
-  Run run;
 
  private:
-  void finish_gradient(double share);
-  void begin_batch();
-  void watch(Tile<double>& tile);
+  void record(const Batch& batch, const Workers& workers);
+  void check_divergence(const Batch& batch);
 
-  const Schedule& schedule_;
-  Eigen::SparseMatrix<double> to_basis_;
-  Eigen::SparseMatrix<double> penalty_root_;
-  double l2_;
-  MatrixXd working_fits_, fits_, basis_gradient_, gradient_, penalty_, whitened_;
-  VectorXd residual_, loss_;
-  Eigen::ArrayX3d scatter_;  // per target: an anchor, Σw·(y − anchor) and Σw·(y − anchor)²
-  double weight_ = 0;
+  MatrixXd x_sum_, gradient_sum_;  // of the round, as are the next two
+  ArrayXd loss_sum_;
+  double fractions_ = 0;
+  MatrixXd whitened_;
   double usual_loss_ = 0;
-  bool fresh_ = true;
-  MatrixXd sum_, gradient_sum_;
-  VectorXd loss_sum_;
-  double shares_ = 0;
 };
-
-/// The sum and the largest of the rows' w·‖terms‖². They bound the curvature of any batch.
-struct RowLengths {
-  double total = 0;
-  double longest = 0;
-};
-RowLengths row_lengths(const Table& table, const std::shared_ptr<const Terms>& terms);
 
 }  // namespace gramfit

@@ -2,37 +2,54 @@
 
 #include <map>
 
-#include "gramfit/gram/cholesky.h"
-#include "gramfit/solve/rounding.h"
+#include "gramfit/solve/error.h"
+#include "gramfit/solve/solution.h"
 
 namespace gramfit {
 namespace {
 
-constexpr double kMostRowsRefitted = 1000;
+/// A nearly perfect fit to well-conditioned terms lacks digits only in its minute standard errors.
+/// Beyond this many ranges, they are not refitted for those if they are this long too, which would
+/// make the cost quadratic, or if their residuals are mere rounding.
+constexpr Index kMostRefitted = 1000;
 
-Vec at_least(Vec a, Vec b) { return a > b ? a : b; }
+/// A distortion of this much means a variance inflation of about 10⁷. Rows that dwarf the rest make
+/// pivots fall through that range before one can be mistaken for zero.
+constexpr double kWellConditioned = 1e-22;
+
+/// Sums of squares between these leave double-double its low parts, and their products a range.
+constexpr double kLeastSquare = 1e-200;
+constexpr double kMostSquare = 1e200;
+
+/// Storage that rounds more than this may hold short values, which only the exact solver looks for.
+constexpr double kFineRounding = 1e-14;
+
+Vec absolute(Vec a) { return larger(a, -a); }
 
 }  // namespace
 
-LaneSolver::LaneSolver(const Basis& basis, const Objective& objective, const VectorXd& rounding,
+LaneSolver::LaneSolver(const Basis& basis, const Objective& objective, const FeatureLimits& limits,
                        const Ranges& ranges, const RangeFits& out, std::function<void(Index)> refit)
     : terms_(*basis.terms),
       columns_(basis.columns()),
       objective_(objective),
-      rounding_(rounding),
+      limits_(limits),
       ranges_(ranges),
       out_(out),
       refit_(std::move(refit)),
       entries_{{0, 0, -1, -1}},
+      undetermined_(terms_.size()),
       matrix_(columns_ * columns_),
       reciprocals_(terms_.size()),
       raw_(terms_.size()),
+      unknown_(terms_.size()),
       shifts_(basis.variables()),
       squares_(columns_),
       errors_(columns_),
       noise_(columns_),
       variances_(terms_.size()),
-      totals_(basis.targets()) {
+      centred_(basis.targets()),
+      uncentred_(basis.targets()) {
   std::vector<Index> column_starts{0, 1};
   for (Index t = 1; t < terms_.size(); ++t) {
     std::map<Index, Entry> column;
@@ -87,24 +104,24 @@ void LaneSolver::add_penalty() {
   }
 }
 
-/// The squares of each column's size, of its noise, and of its rounding as in rounding_sizes().
+/// The squares of each column's size, of its noise, and of its rounding.
 void LaneSolver::measure_columns() {
-  const Vec relative_noise = (16 + square_root(counts_)) * 4 * kUnitSquared;
+  const Vec relative_noise = (16 + square_root(counts_)) * square(kLeastNoise<Dd>);
   const Vec per_weight = 1 / at(0, 0).high;
   for (Index j = 0; j < columns_; ++j) {
     const Vec size = squares_[j] = at(j, j).high;
     noise_[j] = relative_noise * size;
-    errors_[j] = square(kResolution) * size;
     Mask true_zero = size == 0;  // as opposed to an underflow
     if (j > 0 && j < terms_.size()) {
       const auto [parent, f] = terms_[j];
       const Vec spread = squares_[1 + f] * per_weight;
-      const Vec shift = shifts_[f] * shifts_[f];
-      errors_[j] +=
-          errors_[parent] * spread + square(rounding_[f]) * squares_[parent] * (spread + shift);
-      true_zero &= spread == 0 && (shifts_[f] == 0 || shift > 1e-200);
+      const Vec shift = square(shifts_[f]);
+      errors_[j] = term_rounding(errors_[parent], squares_[parent],
+                                 square(limits_.rounding[f]) * (spread + shift), spread);
+      extreme_ |= spread + shift > square(limits_.moderate_sizes[f]);
+      true_zero &= spread == 0 && (shifts_[f] == 0 || shift > kLeastSquare);
     }
-    doubtful_ |= !((size > 1e-200 && size < 1e200) || (j > 0 ? true_zero : Mask{}));
+    doubtful_ |= !((size > kLeastSquare && size < kMostSquare) || (j > 0 ? true_zero : Mask{}));
   }
 }
 
@@ -130,66 +147,107 @@ void LaneSolver::unshift(Index j) {
   }
 }
 
-void LaneSolver::factor() {
-  distortion_ = Vec{};
+/// Notes what a dependent column leaves undetermined, as NullSpace::clean() does. Its combination,
+/// which raw_ holds unshifted, has a norm of at most `slack`.
+void LaneSolver::set_aside(Index j, Mask dependent, Vec slack) {
+  const Vec share =
+      dependent ? generic_factor(j) * square_root(squares_[0]) / unknown_scale(slack) : Vec{};
+  for (Index t = 0; t <= j; ++t) {
+    undetermined_[t] |= dependent && absolute(raw_[t].high) > slack * square_root(variances_[t]);
+    unknown_[t] += (t == j ? Lane(broadcast(1)) : at(t, j)) * share;
+  }
+  dependent_ |= dependent;
+  delicate_ |= dependent && slack > 0;
+}
+
+void LaneSolver::factor(bool penalised) {
+  dependent_ = delicate_ = extreme_ = doubtful_ = Mask{};
+  rank_ = distortion_ = blur_ = Vec{};
   std::ranges::fill(variances_, Vec{});
+  std::ranges::fill(undetermined_, Mask{});
+  std::ranges::fill(unknown_, Lane{});
+  measure_columns();
+  const bool fine = (limits_.rounding.array() < kFineRounding).all();
   for (Index j = 0; j < columns_; ++j) {
     apply_pivots(matrix_.data(), columns_, j, 0, std::min(j, terms_.size()), reciprocals_.data());
     if (j >= terms_.size() || (j == 0 && !objective_.intercept)) continue;
     const Vec pivot = at(j, j).high;
     const Vec noise = combined_size(j, noise_);
-    if (objective_.l2 == 0) {
-      // The estimate of the rounding is sharp for the features, and only a guide for their powers.
-      const Vec rounding = combined_size(j, errors_);
-      const bool sharp = j <= terms_.features();
-      dependent_ |=
-          ~doubtful_ &
-          (pivot <= (sharp ? rounding : square(kResolution) * combined_size(j, squares_)));
-      if (!sharp) doubtful_ |= ~dependent_ & (pivot <= square(kRoundingMargin) * rounding);
-    }
-    doubtful_ |= ~dependent_ & ~(pivot > (objective_.l2 > 0 ? 1e16 : 1e13) * noise);
-    reciprocals_[j] = Lane(broadcast(1)) / at(j, j);
-    distortion_ = at_least(distortion_, noise * reciprocals_[j].high);
+    const Vec rounding = penalised ? Vec{} : combined_size(j, errors_);
+    const Mask counts = pivot > kSignificance * noise + rounding;
+    const Lane reciprocal = Lane(broadcast(1)) / at(j, j);
+    reciprocals_[j] = {counts ? reciprocal.high : Vec{}, counts ? reciprocal.low : Vec{}};
+    rank_ += counts ? broadcast(1) : Vec{};
+    distortion_ = larger(distortion_, noise * reciprocals_[j].high);
+    blur_ = larger(blur_, (noise + rounding) * reciprocals_[j].high);
     unshift(j);
-    for (Index t = 0; t <= j; ++t)
-      variances_[t] += raw_[t].high * reciprocals_[j].high * raw_[t].high;
+    if (sum_lanes(counts ? Vec{} : broadcast(1)) > 0) {
+      if (penalised) doubtful_ |= ~counts;
+      if (!fine) doubtful_ |= ~counts && pivot > kSignificance * noise;
+      set_aside(j, ~counts, 2 * square_root(absolute(pivot) + kSignificance * noise));
+    }
+    for (Index t = 0; t <= j; ++t) variances_[t] += square(raw_[t].high) * reciprocals_[j].high;
   }
+  doubtful_ |= delicate_ && (extreme_ || distortion_ > kWellConditioned);
 }
 
-/// The test of accuracy is that of the exact solver's estimate, against standard errors alone.
-void LaneSolver::write_target(Index target) {
+/// Whether the terms, without an intercept, leave nothing of the constant column.
+auto LaneSolver::spans_constant() -> Mask {
+  Lane left = at(0, 0);
+  for (Index j = 1; j < terms_.size(); ++j) {
+    Lane overlap = at(j, 0);
+    for (Index i = 1; i < j; ++i) overlap = multiply_add(at(i, j), at(i, 0), overlap);
+    left -= overlap * overlap * reciprocals_[j];
+  }
+  return left.high <= kSignificance * rank_ * blur_ * squares_[0];
+}
+
+void LaneSolver::write_target(Index target, Mask centred) {
+  constexpr double kPerfect = 1e-27;  // of Σy²: residuals that rounding in y alone could explain
   const Index size = terms_.size();
   const Index targets = columns_ - size;
   const Index j = size + target;
   const Vec shift = shifts_[terms_.features() + target];
+  const bool penalised = objective_.l2 > 0;
   unshift(j);
   raw_[0] = raw_[0] + -shift;
   Lane objective = at(j, j);
-  for (Index t = 1; t < size && objective_.l2 > 0; ++t)
+  Vec all_held{};
+  for (Index t = 1; t < size && penalised; ++t) {
     objective -= raw_[t] * raw_[t] * broadcast(objective_.l2);
-  const Vec rss = at_least(objective.high, Vec{});
-  const Vec freedom = counts_ - static_cast<double>(size - (objective_.intercept ? 0 : 1));
-  const Vec noise = combined_size(j, noise_);
-  const Mask perfect = rss + 8 * noise <= 1e-27 * (squares_[j] + shift * shift * squares_[0]);
-  const Mask resolved = noise <= 1e-11 * rss && noise * distortion_ * freedom <= 1e-24 * rss;
-  // A nearly perfect fit to well-conditioned terms lacks digits only in its minute standard errors.
-  // Refitting every long window for those would make the cost quadratic.
-  const Mask spared = distortion_ <= 1e-18 && counts_ > (objective_.l2 > 0 ? 0 : kMostRowsRefitted);
-  doubtful_ |= ~dependent_ & ~(perfect || resolved || spared || freedom <= 0);
+    all_held += objective_.l2 * variances_[t];
+  }
+  const ErrorModel<Vec> model{distortion_, combined_size(j, noise_), larger(objective.high, Vec{}),
+                              squares_[j], counts_ - rank_};
+  const Vec wanted = broadcast(kWantedError);
+  const Mask perfect = model.rss + kSignificance * model.noise <=
+                       kPerfect * (squares_[j] + square(shift) * squares_[0]);
+  Mask spared = penalised ? Mask{} : model.freedom <= 0;
+  if (ranges_.size() > kMostRefitted) {
+    spared |= perfect || (distortion_ <= kWellConditioned && counts_ > double{kMostRefitted});
+  }
+  doubtful_ |= ~(model.overall_error() <= wanted && (spared || model.rss_error() <= wanted));
+  const Vec sigma = model.sigma();
+  const Vec least_sigma = spared ? larger(sigma, kUnit * square_root(model.total)) : sigma;
+  const Vec per_unit = model.error(broadcast(1));
 
   const Vec nan = broadcast(kNaN);
-  const Vec variance = freedom > 0 ? rss / freedom : nan;
-  const Vec r2 = totals_[target] > 0 ? 1 - rss / totals_[target] : nan;
   for (Index t = 0; t < size; ++t) {
-    const Vec error = square_root(variances_[t]) * square_root(variance);
+    const Vec unit_error = square_root(variances_[t]);
+    const Vec excused = penalised ? data_error(unit_error, Vec{}, all_held, Vec{}) : unit_error;
+    const Vec scale = larger(absolute(raw_[t].high), least_sigma * excused);
+    doubtful_ |= ~undetermined_[t] && scale > 0 && per_unit * unit_error > wanted * scale;
+    const Vec value = undetermined_[t] ? nan : 0 - raw_[t].high;
+    const Vec error = undetermined_[t] || model.freedom <= 0 ? nan : sigma * unit_error;
     for (Index lane = 0; lane < queued_; ++lane) {
       const Index place = (ranges_.slot(queue_[lane]) * size + t) * targets + target;
-      out_.params[place] = 0 - raw_[t].high[lane];
+      out_.params[place] = value[lane];
       out_.errors[place] = error[lane];
       if (out_.shifted != nullptr)
         out_.shifted[place] = {-at(t, j).high[lane], -at(t, j).low[lane]};
     }
   }
+  const Vec r2 = r_squared(model.rss, centred ? centred_[target] : uncentred_[target]);
   for (Index lane = 0; lane < queued_; ++lane)
     out_.r2[ranges_.slot(queue_[lane]) * targets + target] = r2[lane];
 }
@@ -197,21 +255,31 @@ void LaneSolver::write_target(Index target) {
 void LaneSolver::flush() {
   if (queued_ == 0) return;
   for (Index j = terms_.size(); j < columns_; ++j) {
-    const Lane total = objective_.intercept ? at(j, j) - at(j, 0) * at(j, 0) / at(0, 0) : at(j, j);
-    totals_[j - terms_.size()] = total.high;
+    uncentred_[j - terms_.size()] = at(j, j).high;
+    const Lane total = at(j, j) - at(j, 0) * at(j, 0) / at(0, 0);
+    centred_[j - terms_.size()] = total.high;
   }
-  dependent_ = doubtful_ = Mask{};
   form_map();
+  Mask centred = ~Mask{};
+  if (objective_.l2 > 0 && !objective_.intercept) {  // which the terms span, the penalty would hide
+    const std::vector<Lane> sums = matrix_;
+    factor(false);
+    centred = spans_constant();
+    matrix_ = sums;
+  }
   if (objective_.l2 > 0) add_penalty();
-  measure_columns();
-  factor();
-  for (Index target = 0; target < std::ssize(totals_); ++target) write_target(target);
+  factor(objective_.l2 > 0);
+  if (objective_.l2 == 0 && !objective_.intercept) centred = spans_constant();
+  for (Index target = 0; target < std::ssize(centred_); ++target) write_target(target, centred);
 
   for (Index lane = 0; lane < queued_; ++lane) {
     const Index slot = ranges_.slot(queue_[lane]);
     out_.status[slot] = dependent_[lane] != 0 ? Status::kRankDeficient : Status::kOk;
     for (Index v = 0; v < std::ssize(shifts_) && out_.shifts != nullptr; ++v) {
       out_.shifts[slot * std::ssize(shifts_) + v] = shifts_[v][lane];
+    }
+    for (Index t = 0; t < terms_.size() && out_.shifts != nullptr && dependent_[lane] != 0; ++t) {
+      out_.unknown[slot * terms_.size() + t] = {unknown_[t].high[lane], unknown_[t].low[lane]};
     }
     if (doubtful_[lane] != 0) refit_(queue_[lane]);
   }

@@ -21,11 +21,18 @@ inline Index each_packed(Index columns, Action action) {
   return place;
 }
 
-/// Queues Grams of shifted, unscaled columns, and writes their fits. A system that double-double
-/// cannot settle, or that lies outside its range, is handed to `refit`.
+/// What the rank rule needs to know of each feature's stored values.
+struct FeatureLimits {
+  VectorXd rounding;        ///< Field::rounding()
+  VectorXd moderate_sizes;  ///< up to which no row can hide the others
+};
+
+/// Queues Grams of shifted, unscaled columns, and writes their fits. It applies the rank rule
+/// and the error model of the exact solver, and hands to `refit` any system that they do not settle
+/// with room to spare, or that lies outside double-double's range.
 class LaneSolver {
  public:
-  LaneSolver(const Basis& basis, const Objective& objective, const VectorXd& rounding,
+  LaneSolver(const Basis& basis, const Objective& objective, const FeatureLimits& limits,
              const Ranges& ranges, const RangeFits& out, std::function<void(Index)> refit);
 
   /// Queues range i, whose packed sums are a + b; `basis` has its shifts.
@@ -50,15 +57,17 @@ class LaneSolver {
   void form_map();
   void add_penalty();
   void measure_columns();
-  void factor();
+  void factor(bool penalised);
   [[nodiscard]] Vec combined_size(Index j, const std::vector<Vec>& squares);
   void unshift(Index j);
-  void write_target(Index target);
+  void set_aside(Index j, Mask dependent, Vec slack);
+  [[nodiscard]] Mask spans_constant();
+  void write_target(Index target, Mask centred);
 
   const Terms& terms_;
   Index columns_;
   Objective objective_;
-  const VectorXd& rounding_;
+  const FeatureLimits& limits_;
   const Ranges& ranges_;
   RangeFits out_;
   std::function<void(Index)> refit_;
@@ -67,11 +76,16 @@ class LaneSolver {
   Index queued_ = 0;
   std::array<Index, kLanes> queue_{};
   Vec counts_{};
-  Vec distortion_{};
+  Vec rank_{};
+  Vec distortion_{};  // K of the error model
+  Vec blur_{};        // the same, with the rounding of the stored values counted as noise
   Mask dependent_{};
+  Mask delicate_{};  // a dependence other than a column of zeros
+  Mask extreme_{};   // values beyond the moderate sizes
   Mask doubtful_{};
-  std::vector<Lane> matrix_, map_, reciprocals_, raw_;
-  std::vector<Vec> shifts_, squares_, errors_, noise_, variances_, totals_;
+  std::vector<Mask> undetermined_;
+  std::vector<Lane> matrix_, map_, reciprocals_, raw_, unknown_;
+  std::vector<Vec> shifts_, squares_, errors_, noise_, variances_, centred_, uncentred_;
 };
 
 }  // namespace gramfit

@@ -5,7 +5,8 @@
 #include "gramfit/many/segment.h"
 #include "gramfit/model/covariance.h"
 #include "gramfit/solve/exact.h"
-#include "gramfit/tiles/survey.h"
+#include "gramfit/tiles/centring.h"
+#include "gramfit/tiles/scan.h"
 
 namespace gramfit {
 namespace {
@@ -15,6 +16,13 @@ constexpr Index kLargeRange = 16'384;
 
 /// From this many on, it is worth all the threads.
 constexpr Index kHugeRange = 2'000'000;
+
+/// From this many columns on, so is a window of up to four times as many rows: the lanes factor in
+/// double-double.
+constexpr Index kManyColumns = 48;
+
+/// Rows and ranges in one task, times the squared number of columns.
+constexpr Index kTaskSize = 300'000;
 
 using RowMajorMap =
     Eigen::Map<Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
@@ -34,12 +42,13 @@ struct Job {
   void refit(Index range, const Workers& workers) const {
     const Index slot = ranges.slot(range);
     try {
-      const Solution solution = least_squares(table, ranges[range], raw.terms, objective, workers);
-      const bool singular = objective.l2 == 0 && solution.rank < raw.terms->size() - 1;
-      out.status[slot] = singular                            ? Status::kRankDeficient
+      const Solution solution =
+          least_squares(table, ranges[range], raw.terms, objective, false, workers);
+      out.status[slot] = !solution.undetermined.empty() && objective.l2 == 0
+                             ? Status::kRankDeficient
                          : solution.digits < kPromisedDigits ? Status::kOutOfRange
                                                              : Status::kOk;
-      if (out.status[slot] == Status::kOk) write(slot, solution, workers);
+      if (out.status[slot] != Status::kOutOfRange) write(slot, solution, workers);
     } catch (const std::range_error&) {
       out.status[slot] = Status::kOutOfRange;
     }
@@ -49,26 +58,39 @@ struct Job {
     const Index size = raw.terms->size();
     const Index targets = raw.targets();
     block(out.params, slot) = solution.params;
-    const ArrayXd totals = solution.totals(objective.intercept);
-    ArrayXd::Map(out.r2 + slot * targets, targets) =
-        (totals > 0).select(1 - (solution.residual_norms.array() / totals).square(), kNaN);
-    block(out.errors, slot).setConstant(kNaN);
-    if (const Index freedom = solution.rows - size + (objective.intercept ? 0 : 1);
-        objective.l2 == 0 && freedom > 0) {
-      const MatrixXd root = classical_spread(*solution.gram, objective, workers).params_root();
-      block(out.errors, slot) = root.rowwise().hypotNorm().lazyProduct(
-          solution.residual_norms.transpose() / std::sqrt(freedom));
+    VectorXd::Map(out.r2 + slot * targets, targets) =
+        solution.r2(objective.intercept || spans_constant(solution, workers));
+    Covariance covariance;
+    if (objective.l2 == 0) {
+      covariance = classical_covariance(solution.gram, objective, workers);
+      const Index freedom = solution.rows - covariance.root.values.cols();
+      block(out.errors, slot) = params_root(covariance)
+                                    .rowwise()
+                                    .hypotNorm()
+                                    .lazyProduct(solution.residual_norms.transpose() /
+                                                 (freedom > 0 ? std::sqrt(freedom) : kNaN));
+      block(out.params, slot)(solution.undetermined, Eigen::indexing::all).setConstant(kNaN);
     }
     if (out.shifts == nullptr) return;
     const std::vector<int> exponents = solution.basis.column_exponents();
     for (Index v = 0; v < raw.variables(); ++v)
       out.shifts[slot * raw.variables() + v] = solution.basis.axes[v].shift;
+    const Matrix<Dd>& unknown = covariance.unknown.values;
     for (Index t = 0; t < size; ++t) {
+      out.unknown[slot * size + t] = unknown.size() > 0 ? scaled(unknown(t, 0), exponents[t]) : 0.0;
       for (Index k = 0; k < targets; ++k) {
         out.shifted[(slot * size + t) * targets + k] =
-            scaled(solution.fits(t, k), exponents[t] - exponents[size + k]);
+            scaled(solution.fit.values(t, k), exponents[t] - exponents[size + k]);
       }
     }
+  }
+
+  void write_failure(Index slot) const {
+    block(out.params, slot).setConstant(kNaN);
+    block(out.errors, slot).setConstant(kNaN);
+    std::fill_n(out.r2 + slot * raw.targets(), raw.targets(), kNaN);
+    const Index size = raw.terms->size() * raw.targets();
+    if (out.shifts != nullptr) std::fill_n(out.shifted + slot * size, size, kNaN);
   }
 
   /// Runs action(first, end) on the segments that begin among ranges from..to − 1.
@@ -87,7 +109,29 @@ struct Job {
   [[nodiscard]] bool alone_with(Index values, Index first, Index end) const {
     return end == first + 1 && ranges.count(first) * raw.columns() >= values;
   }
+
+  [[nodiscard]] bool quicker_one_by_one(Index first, Index end) const {
+    return alone_with(kLargeRange, first, end) ||
+           (raw.columns() >= kManyColumns && ranges.count(end - 1) <= 4 * raw.columns());
+  }
 };
+
+/// Double-double sums can hide a row's share only beside rows that outweigh it by 10¹⁵. This is,
+/// for each feature, the size up to which that is far off; 0 if the weights alone come near.
+VectorXd moderate_sizes(const Table& table, Rows rows) {
+  constexpr double kModerate = 1e9;
+  std::array<Index, kTileRows> picks{};
+  const Rounding sample = measure_rounding(table, spread_sample(rows, picks), {});
+  double range = 1;
+  if (table.weights && rows.count > 0) {
+    VectorXd weights(rows.count);
+    table.weights->read(rows, Destination::plain(weights.data()));
+    range = std::sqrt(weights.maxCoeff() / weights.minCoeff());
+  }
+  return VectorXd::NullaryExpr(sample.units.size(), [&](Index f) {
+    return range < kModerate ? kModerate / range * sample.typical_size(f) : 0;
+  });
+}
 
 }  // namespace
 
@@ -101,33 +145,35 @@ void fit_ranges(const Table& table, const Ranges& ranges, const std::shared_ptr<
   std::vector<Index> bounds{0};
   job.each_segment(0, ranges.size(), [&](Index first, Index end) {
     if (job.alone_with(kHugeRange, first, end)) job.refit(first, workers);
-    if (ranges.ends[end - 1] - ranges.starts[bounds.back()] + end - bounds.back() >= 8192)
-      bounds.push_back(end);
+    const Index size = ranges.ends[end - 1] - ranges.starts[bounds.back()] + end - bounds.back();
+    if (size * job.raw.columns() * job.raw.columns() >= kTaskSize) bounds.push_back(end);
   });
   bounds.push_back(ranges.size());
 
-  const VectorXd rounding = table.feature_rounding();
+  const FeatureLimits limits{table.feature_rounding(), moderate_sizes(table, ranges.rows)};
   share(workers, std::ssize(bounds) - 1, [&](Tasks& tasks) {
     const Workers own = tasks.own_thread();
-    LaneSolver solver(job.raw, objective, rounding, ranges, out, [&](Index range) {
+    const auto refit = [&](Index range) {
       own.poll();
       job.refit(range, own);
-    });
+    };
+    LaneSolver solver(job.raw, objective, limits, ranges, out, refit);
     SegmentSummer summer(table, ranges, job.raw, objective.intercept);
     while (tasks.next()) {
       const Index from = bounds[tasks.index()];
       const Index to = bounds[tasks.index() + 1];
       job.each_segment(from, to, [&](Index first, Index end) {
-        if (!job.alone_with(kLargeRange, first, end)) return summer.queue(first, end, solver, own);
-        if (!job.alone_with(kHugeRange, first, end)) job.refit(first, own);
+        if (!job.quicker_one_by_one(first, end)) return summer.queue(first, end, solver, own);
+        for (Index range = first; range < end && !job.alone_with(kHugeRange, first, end); ++range) {
+          if (ranges.count(range) >= ranges.min_rows) refit(range);
+        }
       });
       solver.flush();
       for (Index range = from; range < to; ++range) {
         const Index slot = ranges.slot(range);
-        if (out.status[slot] == Status::kOk) continue;
-        job.block(out.params, slot).setConstant(kNaN);
-        job.block(out.errors, slot).setConstant(kNaN);
-        std::fill_n(out.r2 + slot * job.raw.targets(), job.raw.targets(), kNaN);
+        if (out.status[slot] == Status::kTooFewRows || out.status[slot] == Status::kOutOfRange) {
+          job.write_failure(slot);
+        }
       }
     }
   });
@@ -135,7 +181,8 @@ void fit_ranges(const Table& table, const Ranges& ranges, const std::shared_ptr<
 
 void predict_ranges(const Table& table, const Index* codes,
                     const std::shared_ptr<const Terms>& terms, const double* shifts,
-                    const Dd* shifted, Eigen::Ref<MatrixXd> out, const Workers& workers) {
+                    const Dd* shifted, const Dd* unknown, Eigen::Ref<MatrixXd> out,
+                    const Workers& workers) {
   const Basis raw = Basis::raw(terms, out.cols());
   const Design design(table, raw);
   const Workers useful = workers.for_cycles(static_cast<double>(10 * table.rows * terms->size()));
@@ -153,11 +200,12 @@ void predict_ranges(const Table& table, const Index* codes,
           z[t] =
               parent == 0 ? Dd(tile.high(i, t), tile.low(i, t)) + -shift[f] : z[parent] * z[1 + f];
         }
+        const double stray = dot(z.data(), unknown + codes[rows[i]] * z.size(), z.size()).high;
         for (Index k = 0; k < out.cols(); ++k) {
           Dd sum = shift[terms->features() + k];
           for (Index t = 0; t < z.size(); ++t)
             sum = multiply_add(z[t], coef[t * out.cols() + k], sum);
-          out(rows[i], k) = sum.high;
+          out(rows[i], k) = std::abs(stray) > 1 ? kNaN : sum.high;
         }
       }
     }

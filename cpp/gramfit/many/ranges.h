@@ -25,25 +25,29 @@ struct Ranges {
   [[nodiscard]] Index slot(Index i) const { return slots != nullptr ? slots[i] : i; }
 };
 
-/// The caller's row-major arrays, with one leading index per range. Failed fits are NaN.
+/// The caller's row-major arrays, with one leading index per range. What the rows do not
+/// determine is NaN.
 struct RangeFits {
   double* params;  ///< terms × targets each, the intercept first
   double* errors;  ///< their standard errors; meaningless with a penalty
   double* r2;      ///< per target
   Status* status;
-  /// If not null, what predictions need: each variable's shift, and the coefficients of the terms
-  /// in the shifted variables, terms × targets.
+  /// If not null, zeros that receive what predictions need: each variable's shift; the coefficients
+  /// of the terms in the shifted variables, terms × targets; and likewise one combination of those
+  /// terms, as Covariance::unknown.
   double* shifts;
   Dd* shifted;
+  Dd* unknown;
 };
 
 /// Throws BadValue. The objective has at most a ridge penalty.
 void fit_ranges(const Table& table, const Ranges& ranges, const std::shared_ptr<const Terms>& terms,
                 const Objective& objective, const RangeFits& out, const Workers& workers);
 
-/// Predicts each row by the fit that `codes` names, from the shifts and shifted coefficients.
+/// Predicts each row by the fit that `codes` names, from the last three of RangeFits.
 void predict_ranges(const Table& table, const Index* codes,
                     const std::shared_ptr<const Terms>& terms, const double* shifts,
-                    const Dd* shifted, Eigen::Ref<MatrixXd> out, const Workers& workers);
+                    const Dd* shifted, const Dd* unknown, Eigen::Ref<MatrixXd> out,
+                    const Workers& workers);
 
 }  // namespace gramfit

@@ -1,51 +1,61 @@
 #include "gramfit/model/covariance.h"
 
-#include <stdexcept>
-#include <string>
+#include <map>
+#include <mutex>
 
 #include "gramfit/gram/accumulate.h"
-#include "gramfit/gram/cholesky.h"
-#include "gramfit/model/predict.h"
-#include "gramfit/solve/factor.h"
+#include "gramfit/gram/rank.h"
+#include "gramfit/tiles/projection.h"
 
 namespace gramfit {
 namespace {
 
 using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+/// A leverage this near to 1 cannot be told from it, given the error of a float64 factor.
+constexpr double kLeastSlack = 1e-10;
+
+/// A parameter leans on a row if that accounts for this much of its standard error.
+constexpr double kLeastShare = 1e-7;
+
 // In what follows a tile holds whitened rows q, whose squared norms are the leverages, and then the
 // residual and the root weight.
 
-/// Σ e²/(1 − h)^power · q·qᵀ
-Matrix<Dd> independent_meat(const Projection& projection, Index rows, Index rank, int power,
-                            const Workers& workers) {
+/// Σ e²/(1 − h)^power · q·qᵀ. A row of leverage 1 has a residual that says nothing: it is left out,
+/// and `lone` becomes a generic combination of those rows' q.
+Sums<Dd> independent_meat(const Projection& projection, Index rows, Index rank, int power,
+                          VectorXd& lone, const Workers& workers) {
+  std::map<Index, VectorXd> lone_rows;
+  std::mutex mutex;
   const auto make_filler = [&]() -> Filler<double> {
-    return [=, read = projection.reader(kTileRows), factors = ArrayXd()](
+    return [&, evaluate = projection.evaluator(kTileRows), slack = ArrayXd()](
                Index start, Tile<double>& out) mutable {
       const Rows part = Rows{.count = rows}.slice(start, kTileRows);
-      const auto tile = read(part);
-      factors.setOnes(tile.rows());
-      if (power > 0) {
-        for (Index j = 0; j < rank; ++j) factors -= tile.col(j).array().square();
-        if (Index row = 0; factors.minCoeff(&row) < 1e-10) {
-          throw std::domain_error("HC2 and HC3 are undefined: row " + std::to_string(start + row) +
-                                  " has leverage 1, so its residual says nothing; use HC0 or HC1");
-        }
+      const auto tile = evaluate(part);
+      slack.setOnes(tile.rows());
+      for (Index j = 0; j < rank && power > 0; ++j) slack -= tile.col(j).array().square();
+      for (Index i = 0; slack.minCoeff() < kLeastSlack && slack.minCoeff(&i) < kLeastSlack;) {
+        const std::scoped_lock lock(mutex);
+        lone_rows[start + i] = tile.row(i).head(rank);
+        slack[i] = kInfinity;
       }
-      if (power == 1) factors = factors.sqrt();
-      factors = tile.col(rank).array() / factors;
+      if (power == 1) slack = slack.sqrt();
+      slack = tile.col(rank).array() / slack;
       out.set_rows(part.count);
-      out.high.topRows(out.padded) = factors.matrix().asDiagonal() * tile.leftCols(rank);
+      out.high.topRows(out.padded) = slack.matrix().asDiagonal() * tile.leftCols(rank);
     };
   };
-  return sum_products<double>(rows, rank, make_filler, workers).sums;
+  Sums<Dd> meat = sum_products<double>(rows, rank, rank, make_filler, workers).sums;
+  if (!lone_rows.empty()) lone.setZero(rank);
+  for (const auto& [row, q] : lone_rows) lone += generic_factor(row) * q;
+  return meat;
 }
 
 /// Calls take(row, e·q) for each row with weight, in order.
 template <class Take>
 void for_each_score(const Projection& projection, Index rows, Index rank, const Workers& workers,
                     Take take) {
-  projection.sweep(rows, workers, [&](Tasks& tasks, auto each_tile) {
+  projection.sweep({.count = rows}, workers, [&](Tasks& tasks, auto each_tile) {
     std::vector<std::pair<Index, RowMajor>> tiles;
     each_tile([&](Index start, auto tile) {
       for (Index j = 0; j < rank; ++j) tile.col(j).array() *= tile.col(rank).array();
@@ -62,17 +72,19 @@ void for_each_score(const Projection& projection, Index rows, Index rank, const 
 }
 
 /// Σ s·sᵀ over the columns s of a matrix.
-Matrix<Dd> outer_sum(const Eigen::Ref<const MatrixXd>& scores, const Workers& workers) {
+Sums<Dd> outer_sum(const Eigen::Ref<const MatrixXd>& scores, const Workers& workers) {
   const auto fill = [&](Index start, Tile<double>& tile) {
     tile.set_rows(std::min(kTileRows, scores.cols() - start));
     tile.high.topRows(tile.rows) = scores.middleCols(start, tile.rows).transpose();
     tile.high.middleRows(tile.rows, tile.padded - tile.rows).setZero();
   };
-  return sum_products<double>(scores.cols(), scores.rows(), [&] { return fill; }, workers).sums;
+  return sum_products<double>(
+             scores.cols(), scores.rows(), scores.rows(), [&] { return fill; }, workers)
+      .sums;
 }
 
-Matrix<Dd> cluster_meat(const Projection& projection, Index rank, std::span<const Index> clusters,
-                        const Workers& workers) {
+Sums<Dd> cluster_meat(const Projection& projection, Index rank, std::span<const Index> clusters,
+                      const Workers& workers) {
   MatrixXd sums = MatrixXd::Zero(rank, std::ranges::max(clusters) + 1);
   for_each_score(projection, std::ssize(clusters), rank, workers,
                  [&](Index row, const auto& score) { sums.col(clusters[row]) += score; });
@@ -81,98 +93,136 @@ Matrix<Dd> cluster_meat(const Projection& projection, Index rank, std::span<cons
 
 /// Bartlett's weights 1 − l/(L + 1) are the overlaps of windows of L + 1 rows, so the meat is the
 /// sum of the outer products of the moving sums, over L + 1. The cost does not grow with L.
-Matrix<Dd> lagged_meat(const Projection& projection, Index rows, Index rank, Index lags,
-                       const Workers& workers) {
+Sums<Dd> lagged_meat(const Projection& projection, Index rows, Index rank, Index lags,
+                     const Workers& workers) {
   MatrixXd recent = MatrixXd::Zero(rank, lags + 1);
   VectorXd moving = VectorXd::Zero(rank);
   MatrixXd pending(rank, 4 * kTileRows);
-  Matrix<Dd> meat = Matrix<Dd>::Zero(rank, rank);
+  Sums<Dd> meat = Products(rank, rank).sums;
   Index seen = 0;
   const auto take = [&](Index, const auto& score) {
     auto oldest = recent.col(seen % recent.cols());
     moving += score - oldest;
     oldest = score;
     pending.col(seen % pending.cols()) = moving;
-    if (++seen % pending.cols() == 0) meat += outer_sum(pending, {});
+    if (++seen % pending.cols() == 0) meat.add(outer_sum(pending, {}));
   };
   for_each_score(projection, rows, rank, workers, take);
   for (Index l = 0; l < lags; ++l) take(0, VectorXd::Zero(rank));
-  meat += outer_sum(pending.leftCols(seen % pending.cols()), {});
-  return meat / Dd(static_cast<double>(lags + 1));
+  meat.add(outer_sum(pending.leftCols(seen % pending.cols()), {}));
+  meat.products /= Dd(static_cast<double>(lags + 1));
+  return meat;
+}
+
+/// Marks as unknown whatever leans on a direction in the whitened coordinates.
+void add_unknown(Covariance& covariance, const Covariance& classical, const VectorXd& direction,
+                 double root_weight) {
+  const MatrixXd root = params_root(classical);
+  const ArrayXd shares = (root * direction).cwiseQuotient(root.rowwise().stableNorm());
+  for (Index t = 0; t < shares.size(); ++t) {
+    if (std::abs(shares[t]) > kLeastShare) covariance.undetermined.push_back(t);
+  }
+  Combination probe = classical.root * (direction * (root_weight / kLeastShare)).cast<Dd>();
+  probe.cancels = true;
+  covariance.unknown.append(probe);
 }
 
 }  // namespace
 
-MatrixXd Spread::params_root() const {
+Covariance classical_covariance(const std::shared_ptr<const Gram>& gram, const Objective& objective,
+                                const Workers& workers) {
+  Covariance covariance;
+  solve_normal_equations(gram, objective, false, &covariance, workers);
+  return covariance;
+}
+
+MatrixXd params_root(const Covariance& covariance) {
+  const Basis& basis = covariance.basis;
   const std::vector<int> exponents = basis.column_exponents();
-  const Matrix<Dd> raw = times(basis.to_unshifted(), root);
-  return MatrixXd::NullaryExpr(root.rows(), root.cols(), [&](Index t, Index c) {
-    return scaled(raw(t, c).high, exponents[t] + basis.weight_exponent);
+  MatrixXd root = covariance.root.visit([&]<class Scalar>(const Shifted<Scalar>& shifted) {
+    const Matrix<Scalar> raw = times(basis.to_raw<Scalar>(), shifted, shifted.rows());
+    return MatrixXd(MatrixXd::NullaryExpr(raw.rows(), raw.cols(), [&](Index t, Index c) {
+      return rounded(scaled(raw(t, c), exponents[t] + basis.weight_exponent));
+    }));
+  });
+  if (root.cols() == 0) root.setZero(root.rows(), 1);
+  root(covariance.undetermined, Eigen::indexing::all).setConstant(kNaN);
+  return root;
+}
+
+void prediction_errors(const Covariance& covariance, const Table& table, Eigen::Ref<VectorXd> out,
+                       const Workers& workers) {
+  const auto each_row = [&](const Combination& outputs, auto update) {
+    Projection(table, covariance.basis, outputs)
+        .sweep(table.all(), workers, [&](Tasks&, auto each) {
+          each([&](Index start, const auto& tile) {
+            update(out.segment(start, tile.rows()), tile);
+          });
+        });
+  };
+  each_row(covariance.root, [&](auto errors, const auto& tile) {
+    errors.setZero();
+    for (Index c = 0; c < tile.cols(); ++c) errors += tile.col(c).cwiseAbs2();
+    errors = errors.cwiseSqrt() * scaled(1.0, covariance.basis.weight_exponent);
+  });
+  if (covariance.unknown.values.size() == 0) return;
+  each_row(covariance.unknown, [&](auto errors, const auto& tile) {
+    errors = (tile.array().abs() > 1).rowwise().any().select(kNaN, errors);
   });
 }
 
-void Spread::prediction_errors(const Table& table, Eigen::Ref<VectorXd> out,
-                               const Workers& workers) const {
-  Projection(table, basis, root, cancels).sweep(table.rows, workers, [&](Tasks&, auto each_tile) {
-    each_tile([&](Index start, const auto& tile) {
-      auto errors = out.segment(start, tile.rows());
-      errors.setZero();
-      for (Index c = 0; c < tile.cols(); ++c) errors += tile.col(c).cwiseAbs2();
-      errors = errors.cwiseSqrt() * scaled(1.0, basis.weight_exponent);
-    });
-  });
-}
-
-Spread classical_spread(const Gram& gram, const Objective& objective, const Workers& workers) {
-  System system(gram, objective);
-  const Matrix<Dd> w = factor(system, workers).w;
-  Spread spread{gram.basis, system.coordinates.in_basis(w).topRows(gram.terms())};
-  const VectorXd norms = gram.unmixed_norms().head(gram.terms());
-  for (Index c = 0; c < w.cols(); ++c) {
-    const double parts = spread.root.col(c).cast<double>().cwiseProduct(norms).norm();
-    spread.cancels = spread.cancels || parts > kMostCancellation;
-  }
-  return spread;
-}
-
-Spread robust_spread(const Solution& solution, const Spread& classical, const Table& table,
-                     Index target, const Sandwich& sandwich, const Workers& workers) {
+Covariance robust_covariance(const Solution& solution, const Covariance& classical,
+                             const Table& table, Index target, const Sandwich& sandwich,
+                             const Workers& workers) {
   const Basis& basis = solution.basis;
-  const Index rank = classical.root.cols();
-  Matrix<Dd> matrix = Matrix<Dd>::Zero(basis.columns(), rank + 2);
-  matrix.topLeftCorner(classical.root.rows(), rank) = classical.root;
-  matrix.col(rank) = solution.fits.col(target);
-  matrix(0, rank + 1) = 1.0;
-  const Projection projection(table, basis, matrix,
-                              classical.cancels || residuals_cancel(solution));
+  const Index rank = classical.root.values.cols();
+  Combination outputs = classical.root;
+  outputs.append(solution.fit_for_residuals() * Vector<Dd>::Unit(basis.targets(), target));
+  outputs.append({Shifted<Dd>(Vector<Dd>::Unit(basis.terms->size(), 0)), 0});
+  ResidualsOf targets(rank + 1, -1);
+  targets[rank] = target;
+  const Projection projection(table, basis, outputs, targets);
 
-  const Matrix<Dd> meat =
+  VectorXd lone;
+  Sums<Dd> meat =
       !sandwich.clusters.empty() ? cluster_meat(projection, rank, sandwich.clusters, workers)
       : sandwich.lags > 0
           ? lagged_meat(projection, table.rows, rank, sandwich.lags, workers)
-          : independent_meat(projection, table.rows, rank, sandwich.leverage_power, workers);
-  const Matrix<Dd> root = root_of(meat, std::sqrt(kUnit) / 4 * column_norms(meat), workers);
-  return {basis, times(classical.root, root.transpose()), classical.cancels};
+          : independent_meat(projection, table.rows, rank, sandwich.leverage_power, lone, workers);
+  // Scores that cancel leave rounding errors in proportion to a typical residual.
+  const double typical = scaled(solution.residual_norms[target], basis.target_exponent(target)) /
+                         std::sqrt(solution.rows);
+  meat.noise = std::sqrt(kUnit) * (meat.norms().array() + typical / 100);
+  Covariance covariance = classical;
+  covariance.root = classical.root * cholesky_root(meat, workers).transpose();
+  if (lone.size() > 0) add_unknown(covariance, classical, lone, solution.gram->sums.norms()[0]);
+  return covariance;
 }
 
-std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool intercept,
-                                       const Spread& classical, const Spread& robust) {
-  const Gram& gram = *solution.gram;
-  const Sparse to_gram = gram.mixing ? inverse(*gram.mixing) : identity(gram.basis.columns());
-  const Matrix<Dd> duals = times(gram.sums, times(to_gram, classical.root));  // W⁻¹ = Wᵀ·G
-  Matrix<Dd> fit = solution.fits.col(target).head(gram.terms());
-  // An intercept takes up the target's shift, and is left out of the test.
-  if (!intercept) fit(0, 0) += gram.basis.target(target).offset();
-  return {inner(duals, times(to_gram, fit)).cast<double>(),
-          inner(duals, times(to_gram, robust.root)).cast<double>()};
+std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool centred,
+                                       const Covariance& classical, const Covariance& robust) {
+  return classical.root.visit([&]<class Scalar>(const Shifted<Scalar>& root) {
+    const Matrix<Scalar> duals = times(solution.gram->own_sums<Scalar>()->products, root);  // W⁻ᵀ
+    Matrix<Scalar> fit = solution.fit.as<Scalar>().col(target);
+    if (!centred) fit(0, 0) += solution.basis.target(target).offset();
+    std::pair<VectorXd, MatrixXd> result(
+        inner(duals, fit).template cast<double>(),
+        inner(duals, robust.root.as<Scalar>()).template cast<double>());
+    if (centred) {
+      const VectorXd constant = duals.row(0).template cast<double>().normalized();
+      result.first -= constant * constant.dot(result.first);
+      result.second -= constant * (constant.transpose() * result.second);
+    }
+    return result;
+  });
 }
 
 MatrixXd feature_root(const Gram& gram, bool intercept, const Workers& workers) {
   const Index terms = gram.terms();
-  const Matrix<Dd> root = root_of(gram.sums.topLeftCorner(terms, terms), gram.noise, workers);
+  const Matrix<Dd> root = cholesky_root(gram.sums, workers);
   // The root's first row is all that the mean contributes.
-  const Matrix<Dd> raw = times(root.bottomRows(root.rows() - (intercept ? 1 : 0)),
-                               Sparse(gram.from_unshifted().topLeftCorner(terms, terms)));
+  const Matrix<Dd> raw = times<Dd>(root.bottomRows(std::max<Index>(root.rows() - intercept, 0)),
+                                   gram.basis.from_raw<Dd>(), terms);
   const std::vector<int> exponents = gram.basis.column_exponents();
   return MatrixXd::NullaryExpr(raw.rows(), terms - 1, [&](Index i, Index j) {
     return scaled(raw(i, j + 1).high, -exponents[j + 1] - gram.basis.weight_exponent);

@@ -1,31 +1,22 @@
-// The uncertainty of a fit, held as a square root in the shifted basis, where offsets cannot hurt
-// it.
+// Classical and robust covariances, and what follows from them.
 #pragma once
 
 #include <span>
 
-#include "gramfit/solve/solution.h"
-#include "gramfit/table/table.h"
+#include "gramfit/solve/normal_equations.h"
 
 namespace gramfit {
 
-/// The coefficients of the basis's terms have covariance σ²·root·rootᵀ, up to powers of two.
-struct Spread {
-  Basis basis;
-  Matrix<Dd> root;
-  bool cancels = false;
+Covariance classical_covariance(const std::shared_ptr<const Gram>& gram, const Objective& objective,
+                                const Workers& workers);
 
-  /// R such that the user's parameters have covariance σ²·R·Rᵀ.
-  [[nodiscard]] MatrixXd params_root() const;
+/// R such that the user's parameters have covariance σ²·R·Rᵀ. It is NaN where they are
+/// undetermined.
+MatrixXd params_root(const Covariance& covariance);
 
-  /// The standard error of each row's fitted value, at σ = 1.
-  void prediction_errors(const Table& table, Eigen::Ref<VectorXd> out,
-                         const Workers& workers) const;
-};
-
-/// The classical spread, whose root whitens the design. With a penalty it whitens the normal
-/// matrix.
-Spread classical_spread(const Gram& gram, const Objective& objective, const Workers& workers);
+/// The standard error of each row's fitted value, at σ = 1; NaN where the data say nothing of it.
+void prediction_errors(const Covariance& covariance, const Table& table, Eigen::Ref<VectorXd> out,
+                       const Workers& workers);
 
 /// How scores e·z are combined into the middle of the sandwich.
 struct Sandwich {
@@ -34,15 +25,16 @@ struct Sandwich {
   Index lags = 0;                   ///< of Bartlett's window
 };
 
-/// One target's robust spread, with no small-sample factor. Its σ is 2^−(the target's exponent +
-/// the weights').
-Spread robust_spread(const Solution& solution, const Spread& classical, const Table& table,
-                     Index target, const Sandwich& sandwich, const Workers& workers);
+/// One target's robust covariance, with no small-sample factor. Its σ is
+/// 2^−basis.target_exponent(target).
+Covariance robust_covariance(const Solution& solution, const Covariance& classical,
+                             const Table& table, Index target, const Sandwich& sandwich,
+                             const Workers& workers);
 
 /// One target's fit and its robust root, both in the coordinates that the classical root whitens.
-/// With an intercept, that is the first of them.
-std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool intercept,
-                                       const Spread& classical, const Spread& robust);
+/// If `centred`, their parts along the constant are taken out.
+std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool centred,
+                                       const Covariance& classical, const Covariance& robust);
 
 /// A matrix with the singular values of the features, centred if there is an intercept.
 MatrixXd feature_root(const Gram& gram, bool intercept, const Workers& workers);

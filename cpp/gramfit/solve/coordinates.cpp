@@ -2,23 +2,16 @@
 
 namespace gramfit {
 
-Coordinates::Coordinates(const Basis& basis, const std::optional<Sparse>& mixing,
-                         const Objective& objective, const VectorXd& sizes)
-    : basis(basis),
-      mixing(mixing),
-      objective(objective),
+template <class Scalar>
+Coordinates<Scalar>::Coordinates(const Basis& basis, const Objective& objective,
+                                 const VectorXd& sizes, const Shifted<Dd>& baseline)
+    : objective(objective),
       unknowns(basis.terms->size()),
-      to_raw(basis.to_unshifted()) {
-  if (mixing) to_raw = times(to_raw, *mixing);
-  if (mixing && objective.l2 > 0) {
-    // A mixed target has the unpenalised fit taken out, which a penalised one would have to cancel.
-    const Sparse unmixing = inverse(*mixing);
-    substitute(build_sparse(basis.columns(), basis.columns(), [&](Index j, auto emit) {
-      if (j < unknowns) return emit(j, 1.0);
-      for (Sparse::InnerIterator entry(unmixing, j); entry; ++entry)
-        emit(entry.row(), entry.value());
-    }));
-    to_raw.rightCols(basis.targets()) = basis.to_unshifted().rightCols(basis.targets());
+      to_raw(basis.to_raw<Scalar>()),
+      basis_(&basis) {
+  if (baseline.size() > 0) {
+    substitute(baseline_map<Scalar>(baseline, 1), baseline_map<Scalar>(baseline, -1));
+    to_summed.reset();
   }
   if (!objective.intercept) remove_intercept(sizes);
 }
@@ -26,85 +19,57 @@ Coordinates::Coordinates(const Basis& basis, const std::optional<Sparse>& mixing
 /// The raw intercept is a linear form in the coefficients, and must vanish. Solving that for the
 /// column on which it leans hardest adds to each other column no more than its own size. So the
 /// problem stays as well conditioned as the shifted one, however far away the origin lies.
-void Coordinates::remove_intercept(const VectorXd& sizes) {
-  const Index columns = basis.columns();
-  const Vector<Dd> form =
-      Vector<Dd>::NullaryExpr(columns, [&](Index j) { return to_raw.coeff(0, j); });
-  Index pivot = 0;
+template <class Scalar>
+void Coordinates<Scalar>::remove_intercept(const VectorXd& sizes) {
+  const Index columns = basis_->columns();
+  const auto form = [&](Index j) { return to_raw.coeff(0, j); };
+  const auto pull = [&](Index j) { return std::abs(rounded(form(j))); };
+  Index& pivot = eliminated = 0;
   for (Index j = 1; j < unknowns; ++j) {
-    if (std::abs(form[j].high) * sizes[pivot] > std::abs(form[pivot].high) * sizes[j]) pivot = j;
+    if (pull(j) * sizes[pivot] > pull(pivot) * sizes[j]) pivot = j;
   }
-  const auto kept = [&](Index j) { return j < pivot ? j : j + 1; };
-  const Sparse change = build_sparse(columns, columns - 1, [&](Index j, auto emit) {
+  const Scalar factor = Scalar(-1.0) / form(pivot);
+  const auto change = build_sparse<Scalar>(columns, columns - 1, [&](Index j, auto emit) {
     if (j < pivot) emit(j, 1.0);
-    emit(pivot, -(form[kept(j)] / form[pivot]));
+    emit(pivot, factor * form(j < pivot ? j : j + 1));
     if (j >= pivot) emit(j + 1, 1.0);
   });
-  const Sparse back = build_sparse(columns - 1, columns, [&](Index j, auto emit) {
+  const auto back = build_sparse<Scalar>(columns - 1, columns, [&](Index j, auto emit) {
     if (j != pivot) emit(j < pivot ? j : j - 1, 1.0);
   });
-  compose(change, back);
-  to_raw.prune([](Index row, Index, Dd) { return row != 0; });
+  substitute(change, back);
+  to_raw.prune([](Index row, Index, const Scalar&) { return row != 0; });
   --unknowns;
 }
 
-void Coordinates::substitute(const Sparse& change) { compose(change, inverse(change)); }
-
-void Coordinates::compose(const Sparse& change, const Sparse& back) {
-  to_gram = to_gram ? times(*to_gram, change) : change;
-  from_gram_ = from_gram_ ? times(back, *from_gram_) : back;
+template <class Scalar>
+void Coordinates<Scalar>::substitute(const Sparse<Scalar>& change, const Sparse<Scalar>& back) {
+  to_summed = to_summed ? times(*to_summed, change) : change;
+  to_basis = to_basis ? times(*to_basis, change) : change;
   to_raw = times(to_raw, change);
+  from_basis_ = from_basis_ ? times(back, *from_basis_) : back;
 }
 
-Matrix<Dd> Coordinates::with_targets(const Matrix<Dd>& x) const {
-  Matrix<Dd> fits = Matrix<Dd>::Zero(unknowns + basis.targets(), x.cols());
-  fits.topRows(unknowns) = x;
-  for (Index k = 0; k < x.cols(); ++k) fits(unknowns + k % basis.targets(), k) = -1.0;
-  return fits;
+template <class Scalar>
+Sparse<Scalar> Coordinates<Scalar>::from_raw() const {
+  const Sparse<Scalar> map = basis_->from_raw<Scalar>();
+  return from_basis_ ? times(*from_basis_, map) : map;
 }
 
-Matrix<Dd> Coordinates::in_gram(const Matrix<Dd>& fits) const {
-  return to_gram ? times(*to_gram, fits) : fits;
-}
-
-Matrix<Dd> Coordinates::from_gram(const Matrix<Dd>& fits) const {
-  return from_gram_ ? times(*from_gram_, fits) : fits;
-}
-
-Matrix<Dd> Coordinates::in_basis(const Matrix<Dd>& fits) const {
-  return mixing ? times(*mixing, in_gram(fits)) : in_gram(fits);
-}
-
-Sparse Coordinates::to_basis() const {
-  const Sparse map = to_gram ? *to_gram : identity(basis.columns());
-  return mixing ? times(*mixing, map) : map;
-}
-
-Sparse Coordinates::from_raw() const {
-  Sparse map = basis.from_unshifted();
-  if (mixing) map = times(inverse(*mixing), map);
-  return from_gram_ ? times(*from_gram_, map) : map;
-}
-
-Sparse Coordinates::penalty_root() const {
-  const std::vector<int> exponents = basis.column_exponents();
-  const Dd root = square_root(Dd(objective.l2));
+template <class Scalar>
+Sparse<Scalar> Coordinates<Scalar>::penalty_rows() const {
+  const std::vector<int> exponents = basis_->column_exponents();
+  const Scalar root = square_root(Scalar(objective.l2));
   const Index first = objective.penalize_intercept ? 0 : 1;
-  return build_sparse(basis.terms->size(), to_raw.cols(), [&](Index j, auto emit) {
-    for (Sparse::InnerIterator entry(to_raw, j); entry; ++entry) {
-      const Index t = entry.row();
-      if (t < first || t >= basis.terms->size()) continue;
-      emit(t, scaled(entry.value() * root, exponents[t] + basis.weight_exponent));
-    }
+  return build_sparse<Scalar>(terms(), to_raw.cols(), [&](Index j, auto emit) {
+    each_entry(to_raw, j, [&](Index t, const Scalar& value) {
+      if (t < first || t >= terms()) return;
+      emit(t, scaled(value * root, exponents[t] + basis_->weight_exponent));
+    });
   });
 }
 
-MatrixXd in_user_units(const Basis& basis, const Matrix<Dd>& raw) {
-  const std::vector<int> exponents = basis.column_exponents();
-  return MatrixXd::NullaryExpr(basis.terms->size(), raw.cols(), [&](Index t, Index k) {
-    return scaled(raw(t, k).high, exponents[t] - basis.target(k % basis.targets()).exponent) +
-           0.0;  // never −0
-  });
-}
+template class Coordinates<Dd>;
+template class Coordinates<Big>;
 
 }  // namespace gramfit

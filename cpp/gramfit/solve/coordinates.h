@@ -12,48 +12,58 @@ struct Objective {
   double l1 = 0;
   bool positive = false;
   bool penalize_intercept = false;
+
+  /// Whether the normal equations alone give the answer.
+  [[nodiscard]] bool smooth() const { return l1 == 0 && !positive; }
 };
 
-/// Working coordinates: `unknowns` combinations of the terms, then the targets. They start as the
+/// Working columns: `unknowns` combinations of the terms, then the targets. They start as the
 /// summed columns. A model without an intercept gives one of them up.
+template <class Scalar>
 class Coordinates {
  public:
-  /// Borrows the basis and the mixing. `sizes` are those of the summed columns.
-  Coordinates(const Basis& basis, const std::optional<Sparse>& mixing, const Objective& objective,
-              const VectorXd& sizes);
+  /// Borrows the basis. `sizes` are those of its terms, and matter only without an intercept.
+  Coordinates(const Basis& basis, const Objective& objective, const VectorXd& sizes,
+              const Shifted<Dd>& baseline = {});
 
-  /// Goes over to new coordinates, given by an upper triangular map to the present ones.
-  void substitute(const Sparse& change);
+  /// Goes over to new working columns, which `change` writes in the present ones. `back` is its
+  /// left inverse.
+  void substitute(const Sparse<Scalar>& change, const Sparse<Scalar>& back);
 
-  /// Coefficients [x; −I] of all working columns, for given values of the unknowns.
-  [[nodiscard]] Matrix<Dd> with_targets(const Matrix<Dd>& x) const;
+  [[nodiscard]] const Basis& basis() const { return *basis_; }
+  [[nodiscard]] Index terms() const { return basis_->terms->size(); }
 
-  [[nodiscard]] Matrix<Dd> in_gram(const Matrix<Dd>& fits) const;
-  [[nodiscard]] Matrix<Dd> from_gram(const Matrix<Dd>& fits) const;
-  [[nodiscard]] Matrix<Dd> in_basis(const Matrix<Dd>& fits) const;
-  [[nodiscard]] Sparse to_basis() const;
+  /// The same fits, one for each target, in the other coordinates.
+  [[nodiscard]] Shifted<Scalar> shifted(const Working<Scalar>& x) const {
+    return Shifted<Scalar>(to_basis ? map_coefficients(*to_basis, x) : Matrix<Scalar>(x));
+  }
+  [[nodiscard]] Raw<Scalar> raw(const Working<Scalar>& x) const {
+    return Raw<Scalar>(map_coefficients(to_raw, x));
+  }
+
+  /// Differences of fits, any number of them.
+  [[nodiscard]] Shifted<Scalar> shifted_directions(const Matrix<Scalar>& x) const {
+    return Shifted<Scalar>(to_basis ? times(*to_basis, x, terms()) : x);
+  }
 
   /// The left inverse of to_raw.
-  [[nodiscard]] Sparse from_raw() const;
+  [[nodiscard]] Sparse<Scalar> from_raw() const;
 
-  /// P such that the ridge penalty is ‖P·fit‖², in the units of the sums.
-  [[nodiscard]] Sparse penalty_root() const;
+  /// Rows whose squared residuals add up to the ridge penalty, in the units of the sums.
+  [[nodiscard]] Sparse<Scalar> penalty_rows() const;
 
-  const Basis& basis;
-  const std::optional<Sparse>& mixing;
   Objective objective;
   Index unknowns;
-  std::optional<Sparse> to_gram;  ///< unset while it is the identity
-  Sparse to_raw;                  ///< to the unshifted columns, still scaled by powers of two
+  Index eliminated = -1;                    ///< the term given up for the intercept, if any
+  std::optional<Sparse<Scalar>> to_summed;  ///< each is unset while it is the identity
+  std::optional<Sparse<Scalar>> to_basis;
+  Sparse<Scalar> to_raw;
 
  private:
-  void compose(const Sparse& change, const Sparse& back);
   void remove_intercept(const VectorXd& sizes);
 
-  std::optional<Sparse> from_gram_;
+  const Basis* basis_;
+  std::optional<Sparse<Scalar>> from_basis_;
 };
-
-/// Coefficients of the unshifted columns in the user's units, the intercept first.
-MatrixXd in_user_units(const Basis& basis, const Matrix<Dd>& raw);
 
 }  // namespace gramfit

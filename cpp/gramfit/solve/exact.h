@@ -1,21 +1,17 @@
-// The exact solver: the normal equations by Cholesky, with an estimate of its own error.
+// The exact solver: the way in to the normal equations, the active-set method and the wide solver.
 #pragma once
 
+#include "gramfit/gram/certified.h"
 #include "gramfit/solve/solution.h"
-#include "gramfit/table/table.h"
 
 namespace gramfit {
 
-/// Passes over the rows until the answer has this many digits, half a digit more than is promised.
-inline constexpr double kWantedDigits = kPromisedDigits + 0.5;
+/// Solves for any objective. Throws std::domain_error if no row has weight.
+Solution solve(const CertifiedGram& gram, const Objective& objective, const Workers& workers);
 
-/// Solves for any objective. The Gram must be precise and have rows.
-Solution solve(const std::shared_ptr<const Gram>& gram, const Objective& objective,
-               const Workers& workers);
-
-/// Makes only the passes that the answer needs. Throws BadValue, and std::domain_error if no row
-/// has weight.
+/// Makes only the passes that the answer needs; if `mergeable`, also those that let its Gram be
+/// added to. Throws BadValue too.
 Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
-                       const Objective& objective, const Workers& workers);
+                       const Objective& objective, bool mergeable, const Workers& workers);
 
 }  // namespace gramfit

@@ -4,46 +4,43 @@
 
 namespace gramfit {
 
-Solution make_solution(const std::shared_ptr<const Gram>& gram, const Coordinates& coordinates,
-                       const Matrix<Dd>& fits, const Matrix<Dd>& raw) {
-  Solution solution{
-      .basis = coordinates.basis,
-      .fits = coordinates.in_basis(fits),
-      .params = in_user_units(coordinates.basis, raw),
-      .gram = gram,
+double mean_score(const VectorXd& residual_norms, const VectorXd& total_norms) {
+  const auto score = [](double residual, double total) {
+    if (total > 0) return r_squared(square(residual / total), 1.0);
+    return residual > 0 ? 0.0 : 1.0;
   };
-  if (!solution.params.allFinite()) throw std::range_error("the coefficients overflow float64");
-  if (gram) {
-    solution.rows = gram->rows;
-    solution.residual_norms = gram->residual_norms(coordinates.in_gram(fits));
-    solution.cancels = cancels(solution.fits, gram->unmixed_norms());
-  }
-  return solution;
+  return residual_norms.binaryExpr(total_norms, score).mean();
 }
 
-VectorXd residual_norms(const Solution& solution, Gram gram) {
-  const Sparse map = gram.align(solution.basis);
-  return gram.residual_norms(times(map, solution.fits));
+template <class Scalar>
+Solution::Solution(const Basis& basis, Shifted<Scalar> shifted, const Raw<Scalar>& raw,
+                   const VectorXd& norms)
+    : basis(basis), params(in_user_units(basis, raw)) {
+  if (!params.allFinite()) throw std::range_error("the coefficients overflow float64");
+  const double ratio = cancellation(shifted, norms);
+  fit = Combination(std::move(shifted), ratio);
 }
 
-void attach(Solution& solution, const std::shared_ptr<const Gram>& gram) {
-  solution.gram = gram;
-  solution.rows = gram->rows;
-  solution.residual_norms = residual_norms(solution, *gram);
+template Solution::Solution(const Basis&, Shifted<Dd>, const Raw<Dd>&, const VectorXd&);
+template Solution::Solution(const Basis&, Shifted<Big>, const Raw<Big>&, const VectorXd&);
+
+void Solution::attach(const std::shared_ptr<const Gram>& sums) {
+  gram = sums;
+  rows = sums->rows;
+  residual_norms = ResidualMeter(*sums, basis)(fit);
 }
 
-bool cancels(const Matrix<Dd>& fits, const VectorXd& norms) {
-  for (Index k = 0; k < fits.cols(); ++k) {
-    const double parts = fits.col(k).cast<double>().cwiseProduct(norms).norm();
-    if (parts > kMostCancellation * norms[fits.rows() - fits.cols() + k]) return true;
-  }
-  return false;
+VectorXd Solution::r2(bool about_mean) const {
+  return residual_norms.binaryExpr(totals(about_mean), [](double residual, double total) {
+    return r_squared(square(residual / total) * total, total);  // whose squares may overflow
+  });
 }
 
-bool residuals_cancel(const Solution& solution) {
-  return solution.cancels ||
-         (kMostCancellation * solution.residual_norms.array() < solution.totals(true).array())
-             .any();
+Combination Solution::fit_for_residuals() const {
+  Combination result = fit;
+  result.cancels =
+      fit.cancels || (kMostCancellation * residual_norms.array() < totals(true).array()).any();
+  return result;
 }
 
 }  // namespace gramfit

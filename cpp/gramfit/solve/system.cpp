@@ -1,41 +1,70 @@
 #include "gramfit/solve/system.h"
 
-#include "gramfit/solve/rounding.h"
-
 namespace gramfit {
+namespace {
 
-System::System(const Gram& gram, const Objective& objective)
-    : gram(gram),
-      rounding(gram.mixing ? magnitudes(*gram.mixing, rounding_sizes(gram)) : rounding_sizes(gram)),
-      coordinates(gram.basis, gram.mixing, objective,
-                  objective.intercept ? VectorXd() : column_norms(gram.sums) + rounding) {
-  if (objective.l2 > 0) {
+template <class Scalar>
+Coordinates<Scalar> coordinates_of(const Gram& gram, const Objective& objective) {
+  const VectorXd sizes =
+      objective.intercept ? VectorXd() : gram.sums.norms() + Tolerance::of(gram).errors;
+  if constexpr (kIsBig<Scalar>) return {gram.basis, objective, sizes};
+  return {gram.basis, objective, sizes, gram.baseline};
+}
+
+}  // namespace
+
+template <class Scalar>
+System<Scalar>::System(const Gram& gram, const Objective& objective)
+    : coordinates(coordinates_of<Scalar>(gram, objective)), gram_(&gram) {
+  if constexpr (kIsBig<Scalar>) {
+    summed_ = gram.own_sums<Big>();
+  } else {
+    summed_ = {std::shared_ptr<void>(), &gram.sums};  // borrowed
+  }
+  Sparse<Scalar> penalty;
+  if (penalised()) {
     // On a column of minute values the penalty's square could overflow: shrink such columns.
-    const Sparse root = coordinates.penalty_root();
-    const VectorXd sizes = magnitudes(root, VectorXd::Ones(root.rows()));
-    if (sizes.head(unknowns()).maxCoeff() > 1e100) {
-      coordinates.substitute(build_sparse(sizes.size(), sizes.size(), [&](Index j, auto emit) {
-        emit(j, j < unknowns() && sizes[j] > 1 ? scaled(1.0, normalising_exponent(sizes[j])) : 1.0);
-      }));
+    constexpr double kLargest = 1e100;
+    penalty = coordinates.penalty_rows();
+    const VectorXd sizes = magnitudes(penalty, VectorXd::Ones(penalty.rows()));
+    const auto scaling = [&](int sign) {
+      return build_sparse<Scalar>(sizes.size(), sizes.size(), [&](Index j, auto emit) {
+        const bool large = j < unknowns() && sizes[j] > 1;
+        emit(j, scaled(1.0, large ? sign * normalising_exponent(sizes[j]) : 0));
+      });
+    };
+    if (sizes.head(unknowns()).maxCoeff() > kLargest) {
+      coordinates.substitute(scaling(1), scaling(-1));
+      penalty = coordinates.penalty_rows();
     }
   }
-  assemble();
+  if (coordinates.to_summed) changed_ = summed_->transformed(*coordinates.to_summed);
+  if (!penalised()) return;
+  if (!changed_) changed_ = *summed_;
+  changed_->add_rows(penalty);
 }
 
-void System::substitute(const Sparse& change) {
-  coordinates.substitute(change);
-  assemble();
+template <class Scalar>
+Tolerance System<Scalar>::tolerance() const {
+  if (penalised()) return {VectorXd::Zero(unknowns())};
+  Tolerance tolerance = Tolerance::of(*gram_);
+  if (coordinates.to_summed)
+    tolerance.errors = magnitudes(*coordinates.to_summed, tolerance.errors);
+  if (const Index gone = coordinates.eliminated; gone >= 0 && !tolerance.parents.empty()) {
+    tolerance.parents.erase(tolerance.parents.begin() + gone);
+    for (Index& parent : tolerance.parents) parent = parent == gone ? -1 : parent - (parent > gone);
+    std::shift_left(tolerance.drops.begin() + gone, tolerance.drops.end(), 1);
+  }
+  return tolerance;
 }
 
-void System::assemble() {
-  const std::optional<Sparse>& map = coordinates.to_gram;
-  noise = map ? magnitudes(*map, gram.noise) : gram.noise;
-  if (map) own_sums_ = congruence(gram.sums, *map);
-  if (coordinates.objective.l2 == 0) return;
-  if (!map) own_sums_ = gram.sums;
-  const Sparse root = coordinates.penalty_root();
-  own_sums_ += times(Sparse(root.transpose()), root);
-  noise += 2 * kUnit * column_norms(own_sums_);
+template <class Scalar>
+Vector<Scalar> System<Scalar>::residual_squares(const Working<Scalar>& x) const {
+  if (!coordinates.to_summed) return summed_->residual_squares(x);
+  return summed_->residual_squares(map_coefficients(*coordinates.to_summed, x));
 }
+
+template class System<Dd>;
+template class System<Big>;
 
 }  // namespace gramfit

@@ -1,33 +1,35 @@
 // The normal equations of an objective, in working coordinates.
 #pragma once
 
+#include "gramfit/gram/rank.h"
 #include "gramfit/solve/coordinates.h"
 
 namespace gramfit {
 
-/// sums() is [A q; qᵀ c], with the ridge penalty included: the objective is ½·fitᵀ·sums·fit, least
-/// where A·x = q. Borrows the Gram, and copies its sums only if it has to change them.
+/// sums() is [A q] with the ridge penalty included, and the objective is least where A·x = q.
+/// Borrows the Gram, and copies its sums only if it has to change them.
+template <class Scalar>
 class System {
  public:
   System(const Gram& gram, const Objective& objective);
 
-  [[nodiscard]] const Matrix<Dd>& sums() const {
-    return own_sums_.size() > 0 ? own_sums_ : gram.sums;
-  }
+  [[nodiscard]] const Gram& gram() const { return *gram_; }
+  [[nodiscard]] const Sums<Scalar>& sums() const { return changed_ ? *changed_ : *summed_; }
   [[nodiscard]] Index unknowns() const { return coordinates.unknowns; }
+  [[nodiscard]] bool penalised() const { return coordinates.objective.l2 > 0; }
 
-  /// Changes coordinates and forms the sums again from the Gram and the penalty.
-  void substitute(const Sparse& change);
+  /// For the working columns. A penalty determines every coefficient, whatever the rounding.
+  [[nodiscard]] Tolerance tolerance() const;
 
-  const Gram& gram;
-  VectorXd rounding;  ///< rounding_sizes() of the summed columns
-  Coordinates coordinates;
-  VectorXd noise;  ///< as Gram::noise
+  /// Each target's Σw·r² at x, without the penalty.
+  [[nodiscard]] Vector<Scalar> residual_squares(const Working<Scalar>& x) const;
+
+  Coordinates<Scalar> coordinates;
 
  private:
-  void assemble();
-
-  Matrix<Dd> own_sums_;
+  const Gram* gram_;
+  std::shared_ptr<const Sums<Scalar>> summed_;
+  std::optional<Sums<Scalar>> changed_;
 };
 
 }  // namespace gramfit

@@ -3,100 +3,15 @@
 #include <stdexcept>
 #include <string>
 
-#include "gramfit/gram/accumulate.h"
-#include "gramfit/gram/cholesky.h"
-#include "gramfit/solve/null_space.h"
-#include "gramfit/solve/rounding.h"
-#include "gramfit/tiles/survey.h"
+#include "gramfit/gram/certified.h"
+#include "gramfit/solve/error.h"
+#include "gramfit/solve/wide_exact.h"
+#include "gramfit/solve/wide_refined.h"
+#include "gramfit/tiles/centring.h"
+#include "gramfit/tiles/scan.h"
 
 namespace gramfit {
 namespace {
-
-/// The design with one column per row of data, and `spare` more rows of zeros.
-Matrix<Dd> transposed_design(const Design& design, Rows rows, Index spare, const Workers& workers) {
-  Matrix<Dd> result(design.columns() + spare, rows.count);
-  share(workers, ceil_divide(rows.count, kRowGroup), [&](Tasks& tasks) {
-    Tile<Dd> tile(kRowGroup, design.columns());
-    while (tasks.next()) {
-      const Index first = tasks.index() * kRowGroup;
-      design.fill(rows.slice(first, kRowGroup), tile);
-      for (Index i = 0; i < tile.rows; ++i) {
-        for (Index j = 0; j < tile.columns(); ++j)
-          result(j, first + i) = {tile.high(i, j), tile.low(i, j)};
-        result.col(first + i).tail(spare).setZero();
-      }
-    }
-  });
-  return result;
-}
-
-VectorXd norms_of_rows(const Matrix<Dd>& a) {
-  VectorXd squares = VectorXd::Zero(a.rows());
-  for (Index i = 0; i < a.cols(); ++i) squares += a.col(i).cast<double>().cwiseAbs2();
-  return squares.cwiseSqrt();
-}
-
-/// The Gram of the columns of diag(factors)·a, where the factors are powers of two or zero.
-Products products_of(const Matrix<Dd>& a, const VectorXd& factors, const Workers& workers) {
-  const auto fill = [&](Index start, Tile<Dd>& tile) {
-    tile.set_rows(std::min(kTileRows, a.rows() - start));
-    for (Index j = 0; j < a.cols(); ++j) {
-      const auto [high, low] = tile.column(j);
-      for (Index i = 0; i < tile.rows; ++i) {
-        high[i] = a(start + i, j).high * factors[start + i];
-        low[i] = a(start + i, j).low * factors[start + i];
-      }
-      for (Index i = tile.rows; i < tile.padded; ++i) high[i] = low[i] = 0;
-    }
-  };
-  return sum_products<Dd>(a.rows(), a.cols(), [&] { return fill; }, workers);
-}
-
-/// The vectors that the columns of `a` annihilate, each ending in a 1 at a dependent column. That
-/// does not depend on the terms' units, so each is measured in the error that it may hold.
-Matrix<Dd> dependent_rows(const Matrix<Dd>& a, const VectorXd& errors, const VectorXd& root_shares,
-                          std::vector<Index>& dependent, const Workers& workers) {
-  const VectorXd factors = errors.unaryExpr(
-      [](double error) { return error > 0 ? scaled(1.0, normalising_exponent(error)) : 0.0; });
-  Products products = products_of(a, factors, workers);
-  const VectorXd noise = rounding_noise<Dd>(products, a.rows());
-  const VectorXd rounding = root_shares * std::sqrt((errors.array() > 0).count());
-  Matrix<Dd>& k = products.sums;
-  const auto usable = [&](Index j) {
-    if (stands_out(k, j, noise) && k(j, j).high > combined_size(k, j, rounding)) return true;
-    dependent.push_back(j);
-    return false;
-  };
-  eliminate(k, k.cols(), usable, workers);
-  return Matrix<Dd>::NullaryExpr(k.rows(), std::ssize(dependent), [&](Index i, Index c) {
-    return i < dependent[c] ? k(i, dependent[c]) : Dd(i == dependent[c] ? 1.0 : 0.0);
-  });
-}
-
-/// The shortest x with (diag(factors)·a)ᵀ·x = y, given the Gram k of those columns. They are
-/// independent or zero, and the zero ones are ignored.
-Matrix<Dd> shortest_solution(Matrix<Dd> a, const VectorXd& factors, Matrix<Dd> k, Matrix<Dd> y,
-                             double& error, const Workers& workers) {
-  for (int round = 0; round < 2 * kMostMixings; ++round) {
-    const auto change = weak_residuals(k, k.cols(), workers);
-    if (!change) break;
-    a = times(a, *change);
-    y = times(Sparse(change->transpose()), y);
-    k = products_of(a, factors, workers).sums;
-  }
-  const VectorXd noise = kResolution * column_norms(k);
-  eliminate(k, k.cols(), [&](Index j) { return stands_out(k, j, noise); }, workers);
-  Matrix<Dd> w = Matrix<Dd>::Zero(k.rows(), k.cols());
-  for (Index j = 0; j < k.cols(); ++j) {
-    if (noise[j] == 0) continue;
-    error = std::max(error, combined_size(k, j, noise) / std::abs(k(j, j).high));
-    if (!stands_out(k, j, noise)) continue;
-    w.col(j).head(j) = k.col(j).head(j);
-    w(j, j) = 1.0;
-    w.col(j) /= square_root(k(j, j));
-  }
-  return factors.cast<Dd>().asDiagonal() * times(a, times(w, inner(w, y)));
-}
 
 void check_size(Index rows, Index terms) {
   if (rows <= kMaxGramTerms && rows * terms <= kMaxWideEntries) return;
@@ -108,90 +23,119 @@ void check_size(Index rows, Index terms) {
 
 }  // namespace
 
-Solution solve_wide(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
-                    const Objective& objective, const Workers& workers) {
-  check_size(rows.count, terms->size());
-  check_values(table, rows, workers);
-  // The norm is that of the raw coefficients, and only a linear model has the same after a shift.
-  Solution solution{.basis = survey(table, rows, terms, workers)};
-  Basis& basis = solution.basis;
-  for (Index v = 0; v < basis.variables() && !(objective.intercept && terms->linear()); ++v) {
+WideRows::WideRows(const Table& table, Rows all, const std::shared_ptr<const Terms>& terms,
+                   bool intercept, const Workers& workers)
+    : table(&table), intercept(intercept) {
+  check_size(all.count, terms->size());
+  VectorXd weights = VectorXd::Ones(all.count);
+  if (table.weights) table.weights->read(all, Destination::plain(weights.data()));
+  for (Index i = 0; i < all.count; ++i) {
+    if (weights[i] != 0 && (table.keep == nullptr || table.keep[all[i]])) order.push_back(all[i]);
+  }
+  require_rows(count());
+  basis = centred_basis(table, rows(), terms, workers);
+  for (Index v = 0; v < basis.variables(); ++v) {
+    // The norm is that of the raw coefficients, and only a linear model has the same after a shift.
+    // A value that is not shifted also has no low part, so only far-off variables are.
     Basis::Axis& axis = basis.axes[v];
+    if (intercept && (terms->linear() || v >= terms->features()) && std::abs(axis.offset()) >= 1)
+      continue;
     axis = {0, normalising_exponent(std::abs(axis.shift) + scaled(1.0, -axis.exponent))};
   }
-  const Index size = terms->size();
-  const Index targets = basis.targets();
-  const Index spare = objective.l2 > 0 ? rows.count : 0;
-  Matrix<Dd> a = transposed_design(Design(table, basis), rows, spare, workers);
-  const Matrix<Dd> roots = a.row(0).transpose();
-  const Dd weight = inner(roots, roots)(0, 0);
-  solution.rows = (roots.array() != Dd(0.0)).count();
-  require_rows(solution.rows);
+  units = basis.column_exponents();
+  units.resize(terms->size());
+  unit_exponent = *std::min_element(units.begin() + 1, units.end());
+  for (int& unit : units) unit = unit_exponent - unit;
+  units[0] = 0;
+}
 
-  const VectorXd norms = norms_of_rows(a);
-  Matrix<Dd> means = Matrix<Dd>::Zero(a.rows(), 1);
-  if (objective.intercept) means = times(a, roots) / weight;
-  for (Index i = 0; i < a.cols(); ++i)
-    add_multiple(a.col(i).data(), -roots(i, 0), means.data(), a.rows());
-  const VectorXd centred_norms = norms_of_rows(a);
-  const Matrix<Dd> y = a.middleRows(size, targets).transpose();
+VectorXd WideRows::rounding_errors(const VectorXd& rounding, const VectorXd& norms) const {
+  return VectorXd::NullaryExpr(terms(), [&](Index t) {
+    if (t == 0) return 0.0;
+    const auto [parent, f] = (*basis.terms)[t];
+    double relative = rounding[f];
+    for (Index rest = parent; rest > 0; rest = (*basis.terms)[rest].parent) {
+      relative += rounding[(*basis.terms)[rest].feature];
+    }
+    return scaled(relative * (norms[t] + std::abs(basis.axes[f].offset()) * norms[0]), units[t]);
+  });
+}
 
-  const std::vector<int> exponents = basis.column_exponents();
-  const VectorXd rounding = table.feature_rounding();
-  const int top = *std::min_element(exponents.begin() + 1, exponents.begin() + size);
-  VectorXd errors = VectorXd::Zero(a.rows());
-  VectorXd units = VectorXd::Zero(a.rows());  // the user's, times 2^top
-  for (Index t = 1; t < size; ++t) {
-    const Index f = (*terms)[t].feature;
-    const double stored = rounding[f] * (norms[t] + std::abs(basis.axes[f].offset()) * norms[0]);
-    if (centred_norms[t] <= stored + 1e4 * kUnitSquared * norms[t]) continue;  // a constant
-    errors[t] = stored + kResolution * centred_norms[t];
-    units[t] = scaled(1.0, std::max(top - exponents[t], -400));
+WideSolver::WideSolver(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
+                       bool intercept, const Workers& workers)
+    : rows_(table, rows, terms, intercept, workers),
+      refined_(std::make_unique<RefinedWideSolver>(rows_, workers)) {
+  if (!refined_->usable()) {
+    refined_.reset();
+    check_values(table, rows, workers);
   }
-  std::vector<Index> dependent;
-  const Matrix<Dd> null =
-      dependent_rows(a, errors, roots.cast<double>() / norms[0], dependent, workers);
-  solution.rank = rows.count - null.cols();
+  targets_ = targets_gram(table, rows, workers).shared();
+}
 
-  Products products = products_of(a, units, workers);
-  Matrix<Dd>& k = products.sums;
-  solution.feature_root =
-      root_of(k, rounding_noise<Dd>(products, a.rows()), workers).unaryExpr([&](Dd entry) {
-        return scaled(entry.high, -top - basis.weight_exponent);
-      });
-  Matrix<Dd> reachable = y;
-  project_out(null, 0, rows.count, reachable);
-  const Dd ridge = scaled(square_root(Dd(objective.l2)), top + basis.weight_exponent);
-  if (objective.l2 > 0) {  // ridge is the shortest solution once each row has a term of its own
-    a.bottomRows(spare).diagonal().setConstant(ridge);
-    units.tail(spare).setOnes();
-    k.diagonal().array() += ridge * ridge;
-  } else {
-    for (const Index i : dependent) a.col(i).setZero(), k.row(i).setZero(), k.col(i).setZero();
+WideSolver::~WideSolver() = default;
+
+ExactWideSolver& WideSolver::exact(const Workers& workers) {
+  if (!exact_) exact_ = std::make_unique<ExactWideSolver>(rows_, workers);
+  return *exact_;
+}
+
+/// By Cauchy and Schwarz, a coefficient errs by at most its column's norm times the multipliers'
+/// error. There are no standard errors to excuse any of that.
+template <class Scalar, class Solver>
+Solution WideSolver::finish(const Solver& solver, WideAnswer<Scalar> answer) const {
+  const Basis& basis = rows_.basis;
+  const Index terms = rows_.terms();
+  const VectorXd& norms = answer.norms;
+  Shifted<Scalar> shifted(Matrix<Scalar>::NullaryExpr(
+      terms, answer.x.cols(),
+      [&](Index t, Index k) { return scaled(answer.x(t, k), rows_.units[t]); }));
+  Raw<Scalar> raw(map_coefficients(basis.to_raw<Scalar>(), shifted));
+  double worst = 0;
+  for (Index k = 0; k < raw.cols(); ++k) {
+    const double least = (kIsBig<Scalar> ? kNegligible : 0) * norms[terms + k];
+    double intercept_error = 0;
+    for (Index t = terms - 1; t >= (rows_.intercept ? 0 : 1); --t) {
+      const double error =
+          t > 0 ? scaled(norms[t] * answer.step[k], 2 * rows_.units[t]) : intercept_error;
+      const double offset = t > 0 && basis.terms->linear() ? basis.axes[t - 1].offset() : 0;
+      intercept_error += error * (std::abs(offset) + norms[t] / norms[0]);
+      const double size = std::abs(rounded(raw(t, k)));
+      if (error == 0) continue;
+      if (size <= std::min(kSignificance * error, least / norms[t])) raw(t, k) = 0.0;
+      worst = larger(worst, error / std::max(size, least / norms[t]));
+    }
   }
-  double error = 0;
-  const Matrix<Dd> x =
-      shortest_solution(std::move(a), units, std::move(k), reachable, error, workers);
-  solution.digits = digits_of(error);
-
-  Matrix<Dd> residuals = y - reachable;
-  if (objective.l2 > 0) residuals += ridge * x.bottomRows(spare);
-  solution.fits = (units.cast<Dd>().asDiagonal() * x).topRows(basis.columns());
-  solution.fits.bottomRows(targets).diagonal().setConstant(-1.0);
-  solution.fits.row(0) = -inner(means.topRows(basis.columns()), solution.fits);
-  solution.params = in_user_units(basis, times(basis.to_unshifted(), solution.fits));
-  VectorXd sizes = norms.head(basis.columns());
-  sizes.tail(targets) = centred_norms.segment(size, targets);
-  solution.cancels = cancels(solution.fits, sizes);
-  const auto in_units = [&](const Matrix<Dd>& columns) -> VectorXd {
-    return VectorXd::NullaryExpr(targets, [&](Index t) {
-      return scaled(columns.col(t).cast<double>().norm(),
-                    -basis.target(t).exponent - basis.weight_exponent);
-    });
-  };
-  solution.residual_norms = in_units(residuals);
-  solution.total_norms = in_units(y);
+  Solution solution(basis, std::move(shifted), raw, norms);
+  solution.digits = digits_of(worst);
+  solution.rows = rows_.count();
+  solution.rank = solver.rank();
+  solution.centred = rows_.intercept || solver.spans_constant();
+  solution.total_norms = targets_->target_norms(solution.centred);
+  solution.residual_norms = norms_in_user_units<Scalar>(
+      basis, answer.residuals.cwiseProduct(answer.residuals).colwise().sum());
+  solution.feature_root = solver.root() * scaled(1.0, -rows_.unit_exponent - basis.weight_exponent);
   return solution;
+}
+
+Solution WideSolver::solve(double l2, const Workers& workers) {
+  if (refined_) {
+    if (auto answer = refined_->solve(l2, workers)) {
+      Solution solution = finish(*refined_, std::move(*answer));
+      if (solution.settled()) return solution;
+    }
+  }
+  return finish(exact(workers), exact(workers).solve(l2, workers));
+}
+
+void WideSolver::leave_one_out(double l2, Eigen::Ref<VectorXd> out, const Workers& workers) {
+  std::optional<MatrixXd> residuals =
+      refined_ ? refined_->leave_one_out(l2, workers) : std::nullopt;
+  if (!residuals) residuals = exact(workers).leave_one_out(l2, workers);
+  for (Index k = 0; k < residuals->cols(); ++k) {
+    residuals->col(k) *= scaled(1.0, -rows_.basis.target_exponent(k));
+  }
+  out.setZero();
+  out(rows_.order) = residuals->cwiseAbs2().rowwise().mean();
 }
 
 }  // namespace gramfit

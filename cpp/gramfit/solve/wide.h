@@ -1,19 +1,86 @@
 // More terms than rows: the same method, on the rows' cross-products.
+//
+// With C the centred design in the user's units and K = C·Cᵀ, the coefficients are Cᵀ·a, where the
+// multipliers a solve (K + l2·I)·a = y. A float64 factor of K serves if the rows are clearly
+// independent; refinement against the rows then finds the digits. Else K is summed exactly.
 #pragma once
 
 #include "gramfit/solve/solution.h"
-#include "gramfit/table/table.h"
+#include "gramfit/tiles/design.h"
 
 namespace gramfit {
 
-/// The design is held whole, at 16 bytes an entry and twice over.
+/// The design is held whole, at 8 to 16 bytes an entry.
 inline constexpr Index kMaxWideEntries = 200'000'000;
 
-/// Below 64 terms the usual way is quick, and can name the dependent columns.
+/// Up to 64 terms the usual way is quick, and can name the dependent columns.
 inline bool is_wide(Index rows, Index terms) { return terms > 64 && terms > rows + 1; }
 
-/// With C the centred design in the user's units, the answer is Cᵀ·(C·Cᵀ + l2·I)⁺·y.
-Solution solve_wide(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
-                    const Objective& objective, const Workers& workers);
+/// The rows with weight, and what is known of them before any penalty is. Borrows the table.
+struct WideRows {
+  WideRows(const Table& table, Rows all, const std::shared_ptr<const Terms>& terms, bool intercept,
+           const Workers& workers);
+
+  [[nodiscard]] Index count() const { return std::ssize(order); }
+  [[nodiscard]] Index terms() const { return basis.terms->size(); }
+  [[nodiscard]] Rows rows() const { return {0, count(), order.data()}; }
+
+  /// The penalty in the units of K.
+  template <class Scalar>
+  [[nodiscard]] Scalar ridge(double l2) const {
+    return scaled(Scalar(l2), 2 * (unit_exponent + basis.weight_exponent));
+  }
+
+  /// The norm of each term's rounding errors in the units of C, given each feature's
+  /// Field::rounding() and the norms of the basis's columns.
+  [[nodiscard]] VectorXd rounding_errors(const VectorXd& rounding, const VectorXd& norms) const;
+
+  const Table* table;
+  bool intercept;
+  std::vector<Index> order;
+  Basis basis;
+  int unit_exponent;       ///< C is in the user's units times 2 to this
+  std::vector<int> units;  ///< the powers of two that take the basis's terms to C
+};
+
+/// What either way of solving finds.
+template <class Scalar>
+struct WideAnswer {
+  Matrix<Scalar> x;          ///< Cᵀ·a; row 0 is the basis's constant
+  Matrix<Scalar> residuals;  ///< rows × targets
+  VectorXd norms;            ///< of the basis's columns
+  VectorXd step;             ///< per target, the norm of the correction that a still lacks
+};
+
+class RefinedWideSolver;
+class ExactWideSolver;
+
+/// Solves for any number of ridge penalties. Borrows the table.
+class WideSolver {
+ public:
+  /// Throws BadValue, and std::length_error beyond the limits.
+  WideSolver(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
+             bool intercept, const Workers& workers);
+  WideSolver(const WideSolver&) = delete;  // its solvers borrow its rows
+  WideSolver& operator=(const WideSolver&) = delete;
+  ~WideSolver();
+
+  Solution solve(double l2, const Workers& workers);
+
+  /// For a penalty above 0, sets each row's w·r² under the fit without it, averaged over the
+  /// targets.
+  void leave_one_out(double l2, Eigen::Ref<VectorXd> out, const Workers& workers);
+
+ private:
+  ExactWideSolver& exact(const Workers& workers);
+
+  template <class Scalar, class Solver>
+  Solution finish(const Solver& solver, WideAnswer<Scalar> answer) const;
+
+  WideRows rows_;
+  std::shared_ptr<const Gram> targets_;
+  std::unique_ptr<RefinedWideSolver> refined_;
+  std::unique_ptr<ExactWideSolver> exact_;
+};
 
 }  // namespace gramfit

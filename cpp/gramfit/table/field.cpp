@@ -191,7 +191,7 @@ void read_dummies(const Field& field, Rows rows, const Destination& to) {
     const Rows part = rows.slice(start, kBatch);
     read_stored(field, part, 1, Destination::plain(codes.data()));
     for (Index j = 0; j < field.width; ++j) {
-      const auto level = static_cast<double>(j + 1);
+      const auto level = static_cast<double>(field.first_level + j);
       write_column<false>(part.count, to.at(start, j),
                           [&](Index i) { return Dd(codes[i] == level ? 1.0 : 0.0); });
     }
@@ -215,6 +215,14 @@ void Field::read(const Rows& rows, const Destination& to) const {
   if (sparse) return read_sparse(*sparse, rows, width, to);
   if (dummies) return read_dummies(*this, rows, to);
   read_stored(*this, rows, width, to);
+}
+
+Field Field::column(Index j) const {
+  Field result = *this;
+  result.width = 1;
+  result.first_level += j;
+  for (Chunk& chunk : result.chunks) chunk.data += dummies ? 0 : j * chunk.column_stride;
+  return result;
 }
 
 void Field::locate(const Rows& rows, std::vector<Span>& spans) const {
@@ -248,10 +256,17 @@ bool Field::absorb(const Field& next) {
 }
 
 double Field::rounding() const {
+  if (kind == Kind::kTime) return 16 * kUnitSquared;  // of the product with the tick
   if (kind != Kind::kFloat) return 0;
-  // A float64 has digits to spare for a chain of roundings. The narrow types do not: a wide margin
-  // there would call columns dependent that are merely close.
-  return item_size == 2 ? 0x1p-11 : item_size == 4 ? 2 * 0x1p-24 : 8 * kUnit;
+  // In spacings of the stored values. One rounding errs by 0.29 of them on average. A float64 has
+  // digits to spare for a long chain of roundings. The narrow types do not: a wide margin there
+  // would call columns dependent that are merely close.
+  return item_size < 8 ? scaled(0.75, 1 - significand_bits()) : scaled(8.0, -52);
+}
+
+int Field::significand_bits() const {
+  if (kind != Kind::kFloat) return 0;
+  return item_size == 2 ? 11 : item_size == 4 ? 24 : item_size == 8 ? 53 : 0;
 }
 
 }  // namespace gramfit

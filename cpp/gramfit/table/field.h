@@ -77,12 +77,16 @@ struct Field {
   Index item_size = sizeof(double);
   bool swapped = false;  ///< stored in the other byte order
   Dd tick = 1.0;         ///< seconds per stored unit, for kTime
-  bool dummies = false;  ///< one stored column of codes; column j is 1 where the code is j + 1
+  bool dummies = false;  ///< one stored column of codes; column j is 1 at code first_level + j
+  Index first_level = 1;
   Index width = 1;
   std::vector<Chunk> chunks;
   std::optional<Compressed> sparse;
 
   void read(const Rows& rows, const Destination& to) const;
+
+  /// One of its columns. It must not be sparse.
+  [[nodiscard]] Field column(Index j) const;
 
   /// Appends the memory that reading these rows will ask for, where that is worth prefetching.
   void locate(const Rows& rows, std::vector<Span>& spans) const;
@@ -91,8 +95,12 @@ struct Field {
   /// over one array do.
   bool absorb(const Field& next);
 
-  /// The relative error that a stored value may carry from the arithmetic that produced it.
+  /// The error that a stored value may carry from the arithmetic that produced it, relative to the
+  /// power of two below it.
   [[nodiscard]] double rounding() const;
+
+  /// Of the stored floats, if a double holds them; else 0.
+  [[nodiscard]] int significand_bits() const;
 };
 
 }  // namespace gramfit

@@ -5,37 +5,39 @@
 namespace gramfit {
 namespace {
 
-/// Expands the columns of `moved`, whose variables are z + step(variable), in the columns of z.
-template <class Step>
-Sparse binomial_map(const Basis& basis, const Basis& moved, Step step) {
+/// Expands the columns of `moved` in those of `basis`. Each of its variables is the other's times a
+/// power of two, plus step(the other's number for it, its own).
+template <class Scalar, class Step>
+Sparse<Scalar> binomial_map(const Basis& basis, const Basis& moved, Step step) {
   const Terms& terms = *moved.terms;
-  Sparse map(basis.columns(), moved.columns());
+  const int weight_change = moved.weight_exponent - basis.weight_exponent;
+  Sparse<Scalar> map(basis.columns(), moved.columns());
   map.reserve(2 * moved.columns());
-  std::vector<std::pair<Index, Dd>> parts;
-  for (Index j = 0; j < moved.columns(); ++j) {
+  map.startVec(0);
+  map.insertBack(0, 0) = scaled(Scalar(1.0), weight_change);
+  std::vector<std::pair<Index, Scalar>> parts;
+  for (Index j = 1; j < moved.columns(); ++j) {
     map.startVec(j);
-    if (j == 0) {
-      map.insertBack(0, 0) = 1.0;
-    } else if (j >= terms.size() || terms[j].parent == 0) {
-      const Index variable = j < terms.size() ? j - 1 : terms.features() + j - terms.size();
-      const Index old_variable = basis.counterpart(moved, variable);
-      const Dd amount = step(old_variable, variable);
-      if (amount.high != 0) map.insertBack(0, j) = amount;
-      map.insertBack(basis.column_of(old_variable), j) = 1.0;
-    } else {
-      const auto [parent, feature] = terms[j];
-      const Dd amount = step(feature, feature);
-      parts.clear();
-      for (Sparse::InnerIterator entry(map, parent); entry; ++entry) {
-        if (amount.high != 0) parts.emplace_back(entry.row(), entry.value() * amount);
-        parts.emplace_back(terms.product(entry.row(), feature), entry.value());
-      }
-      std::ranges::sort(parts, {}, &std::pair<Index, Dd>::first);
-      for (auto part = parts.begin(); part != parts.end();) {
-        const Index row = part->first;
-        Dd& sum = map.insertBack(row, j);
-        for (sum = 0.0; part != parts.end() && part->first == row; ++part) sum += part->second;
-      }
+    const Index parent = j < terms.size() ? terms[j].parent : 0;
+    const Index v = j < terms.size() ? terms[j].feature : terms.features() + j - terms.size();
+    const Index own = basis.counterpart(moved, v);
+    const int change = moved.axes[v].exponent - basis.axes[own].exponent;
+    const Scalar amount = step(own, v);
+    if (parent == 0) {
+      if (!is_zero(amount)) map.insertBack(0, j) = scaled(amount, weight_change);
+      map.insertBack(basis.column_of(own), j) = scaled(Scalar(1.0), change + weight_change);
+      continue;
+    }
+    parts.clear();
+    each_entry(map, parent, [&](Index row, const Scalar& value) {
+      if (!is_zero(amount)) parts.emplace_back(row, value * amount);
+      parts.emplace_back(terms.product(row, v), scaled(value, change));
+    });
+    std::ranges::sort(parts, {}, &std::pair<Index, Scalar>::first);
+    for (auto part = parts.begin(); part != parts.end();) {
+      const Index row = part->first;
+      Scalar& sum = map.insertBack(row, j);
+      for (sum = 0.0; part != parts.end() && part->first == row; ++part) sum += part->second;
     }
   }
   map.finalize();
@@ -58,19 +60,30 @@ std::vector<int> Basis::column_exponents() const {
   return exponents;
 }
 
-Sparse Basis::to_unshifted() const {
-  return binomial_map(*this, *this, [&](Index v, Index) { return Dd(-axes[v].offset()); });
+template <class Scalar>
+Sparse<Scalar> Basis::to_raw() const {
+  return binomial_map<Scalar>(*this, *this, [&](Index v, Index) { return -axes[v].offset(); });
 }
 
-Sparse Basis::from_unshifted() const {
-  return binomial_map(*this, *this, [&](Index v, Index) { return Dd(axes[v].offset()); });
+template <class Scalar>
+Sparse<Scalar> Basis::from_raw() const {
+  return binomial_map<Scalar>(*this, *this, [&](Index v, Index) { return axes[v].offset(); });
 }
 
-Sparse Basis::from(const Basis& other) const {
-  return binomial_map(*this, other, [&](Index mine, Index theirs) {
-    return Dd::sum(axes[mine].offset(), -other.axes[theirs].offset());
+template <class Scalar>
+Sparse<Scalar> Basis::from(const Basis& other) const {
+  return binomial_map<Scalar>(*this, other, [&](Index mine, Index theirs) {
+    const Axis& axis = other.axes[theirs];
+    return Dd::sum(scaled(axes[mine].shift, axis.exponent), -axis.offset());
   });
 }
+
+template Sparse<Dd> Basis::to_raw() const;
+template Sparse<Big> Basis::to_raw() const;
+template Sparse<Dd> Basis::from_raw() const;
+template Sparse<Big> Basis::from_raw() const;
+template Sparse<Dd> Basis::from(const Basis&) const;
+template Sparse<Big> Basis::from(const Basis&) const;
 
 int normalising_exponent(double size) {
   return size > 0 ? -std::clamp(std::ilogb(size), -1000, 1000) : 0;

@@ -5,19 +5,23 @@
 namespace gramfit {
 
 template <class Scalar>
-Horner<Scalar>::Horner(const Basis& basis, const Matrix<Dd>& matrix)
-    : columns_(basis.terms->features() + matrix.rows() - basis.terms->size()) {
+Horner<Scalar>::Horner(const Basis& basis, const Matrix<Dd>& matrix, const ResidualsOf& targets)
+    : columns_(targets.empty() ? basis.terms->features() : basis.variables()) {
   const Terms& terms = *basis.terms;
   for (Index v = 0; v < std::ssize(columns_); ++v) columns_[v] = basis.column_of(v);
-  for (const auto column : matrix.colwise()) {
-    constants_.push_back(static_cast<Scalar>(column[0]));
+  for (Index j = 0; j < matrix.cols(); ++j) {
+    const bool residual = j < std::ssize(targets) && targets[j] >= 0;
+    const auto entry = [&](Index t) {
+      return static_cast<Scalar>(residual ? -matrix(t, j) : matrix(t, j));
+    };
+    constants_.push_back(entry(0));
     Matrix<Scalar>& coef =
         polynomials_.emplace_back(Matrix<Scalar>::Zero(terms.degree(), std::ssize(columns_)));
-    std::vector<Index> powers(columns_.size());  // a variable's rise in the order of the terms
-    for (Index t = 1; t < matrix.rows(); ++t) {
-      const Index v = t < terms.size() ? terms[t].feature : terms.features() + t - terms.size();
-      coef(powers[v]++, v) = static_cast<Scalar>(column[t]);
+    std::vector<Index> powers(terms.features());  // a feature's rise in the order of the terms
+    for (Index t = 1; t < terms.size(); ++t) {
+      coef(powers[terms[t].feature]++, terms[t].feature) = entry(t);
     }
+    if (residual) coef(0, terms.features() + targets[j]) = 1.0;
   }
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gramfit/tiles/basis.h"
-#include "gramfit/tiles/tile.h"
+#include "gramfit/tiles/product.h"
 
 namespace gramfit {
 
@@ -12,8 +12,7 @@ namespace gramfit {
 template <class Scalar>
 class Horner {
  public:
-  /// The matrix has a row for each term, and may have more for the targets.
-  Horner(const Basis& basis, const Matrix<Dd>& matrix);
+  Horner(const Basis& basis, const Matrix<Dd>& matrix, const ResidualsOf& targets);
 
   [[nodiscard]] Index outputs() const { return std::ssize(constants_); }
 

@@ -28,6 +28,11 @@ class Terms : public std::enable_shared_from_this<Terms> {
   /// least 1; a constant model has no features.
   Terms(std::vector<Index> categories, Index degree, bool interactions);
 
+  /// The constant and this many numbers.
+  static std::shared_ptr<const Terms> linear(Index features) {
+    return std::make_shared<const Terms>(std::vector<Index>(features, -1), 1, false);
+  }
+
   [[nodiscard]] Index size() const { return std::ssize(terms_); }
   [[nodiscard]] Index features() const { return std::ssize(categories_); }
   [[nodiscard]] const std::vector<Index>& categories() const { return categories_; }

@@ -13,6 +13,35 @@ inline constexpr Index kTileRows = 256;
 /// Tiles are padded with zero rows to a multiple of this, so that no loop over one has a tail.
 inline constexpr Index kRowGroup = 4 * kLanes;
 
+/// Rows cut into tiles that fit in a cache, and those into tasks.
+struct RowBlocks {
+  static constexpr Index kFirstCache = 2560;    // doubles, leaving room for what streams past
+  static constexpr Index kSecondCache = 65536;  // likewise
+
+  RowBlocks(Rows rows, Index columns, Index cache = kSecondCache)
+      : rows(rows),
+        tile_rows(
+            std::clamp<Index>(std::bit_floor<std::size_t>(cache / columns), kRowGroup, kTileRows)),
+        task_rows(round_up(std::clamp<Index>(2 * kSecondCache / columns, 1, 16 * kTileRows),
+                           tile_rows)) {}
+
+  [[nodiscard]] Index count() const { return ceil_divide(rows.count, task_rows); }
+  [[nodiscard]] Index capacity() const { return std::min(rows.count, tile_rows); }
+
+  /// Calls visit(rows) for the tiles of one task.
+  template <class Visit>
+  void each_tile(Index task, Visit visit) const {
+    const Rows block = rows.slice(task * task_rows, task_rows);
+    for (Index start = 0; start < block.count; start += tile_rows) {
+      visit(block.slice(start, tile_rows));
+    }
+  }
+
+  Rows rows;
+  Index tile_rows;
+  Index task_rows;
+};
+
 template <class Scalar>
 struct Tile {
   MatrixXd high;

@@ -9,7 +9,6 @@ from gramfit._errors import AccuracyWarning, RankWarning, UnavailableError, warn
 from gramfit._input.data import Data
 from gramfit._model import Model
 from gramfit._native import core
-from gramfit._native.threads import thread_count
 
 PROMISED_DIGITS = 11
 STATUSES = np.array(["ok", "too few rows", "rank deficient", "beyond float64"], object)
@@ -34,10 +33,10 @@ class History(NamedTuple):
 
 
 class Covariance(NamedTuple):
-    """Per target, the covariance is scale² times that of its spread."""
+    """Per target, the covariance is scale² times the unscaled one."""
 
     kind: str
-    spreads: list[core.Spread]
+    unscaled: list[core.Covariance]
     scales: list[float]
     freedom: int  # of the t distribution
     correction: float = 1.0  # the small-sample factor, whose root is part of each scale
@@ -63,9 +62,19 @@ class Estimate(NamedTuple):
     def rank(self) -> int:
         if self.solution.rank >= 0:
             return self.solution.rank
-        gram, intercept = self.solution.gram or self.unknown("rank"), self.model.intercept
-        threads = thread_count(self.model.options.threads)
-        return gram.spread(core.Objective(intercept), threads).rank - intercept
+        if not self.solution.has_gram:
+            self.unknown("rank")
+        intercept = self.model.intercept
+        return self.solution.covariance(intercept, self.threads).rank - intercept
+
+    def centred(self) -> bool:
+        """Whether the model holds a constant, so that R² and F compare it with the mean."""
+        return self.model.intercept or self.solution.spans_constant(self.threads)
+
+    @property
+    def threads(self) -> int:
+        """For a job on the Gram."""
+        return self.model.threads(self.model.size)
 
     def predict(self, data: Data) -> Floats:
         """A column for each target."""
@@ -98,24 +107,24 @@ class Estimate(NamedTuple):
     def unknown(self, member: str) -> NoReturn:
         raise UnavailableError(
             f"{member} is not known after this {self.method} run, which kept no sums over all "
-            "of its rows; score() and mse() measure a fit on any data"
+            "of its rows and terms; score() and mse() measure a fit on any data"
         )
 
     def per_target(self, values: Floats) -> Any:
         return frozen(values) if self.model.schema.y_shape else float(values[0])
 
-    def warn_of_trouble(self) -> "Estimate":
+    def warn_of_trouble(self, least_norm: bool = True) -> "Estimate":
         solution, model, trouble = self.solution, self.model, None
         if undetermined := solution.undetermined:
             names = model.term_names()
             trouble = "linearly dependent or constant columns: "
             trouble += ", ".join(names[t] for t in undetermined[:30])
             trouble += f" and {len(undetermined) - 30} more" * (len(undetermined) > 30)
-        elif solution.gram is None and solution.rank >= 0 and not model.options.l2:
+        elif not solution.has_gram and solution.rank >= 0 and not model.options.l2:
             trouble = f"{model.size - 1} terms in {solution.rows} rows have rank {solution.rank}"
         if trouble:
-            outcome = "The data do not determine their coefficients; those of least norm are given"
-            warn(f"{trouble}. {outcome}", RankWarning)
+            given = "those of least norm are given" if least_norm else "they depend on init"
+            warn(f"{trouble}. The data do not determine their coefficients; {given}", RankWarning)
         if solution.digits < PROMISED_DIGITS:
             warn(
                 f"the problem is so ill-conditioned that only about {solution.digits:.0f} digits "
@@ -136,5 +145,6 @@ class Estimates(NamedTuple):
     stderr: Floats  # likewise
     r2: Floats  # × targets
     status: Array  # indices into STATUSES
-    shifts: Floats  # × variables; this and the next serve predictions, and are empty for windows
+    shifts: Floats  # × variables; from here on for predictions, and so empty for windows
     shifted: Floats  # × terms × targets × the high and the low part
+    unknown: Floats  # × terms × those parts; beyond 1 at rows of which the group says nothing

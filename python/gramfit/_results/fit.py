@@ -8,7 +8,6 @@ from gramfit._arrays import Floats, frozen
 from gramfit._errors import UnavailableError
 from gramfit._input.containers import is_dask
 from gramfit._native import core
-from gramfit._native.threads import thread_count
 from gramfit._options import choice
 from gramfit._results import storage, summary
 from gramfit._results.estimate import Estimate, History
@@ -102,10 +101,9 @@ class Fit:
 
     @property
     def r2(self) -> Any:
-        """R² on the training data; uncentred without an intercept, and NaN for a constant y."""
-        residual = self._estimate.residual_norms("r2")
-        total = self._estimate.solution.total_norms(self._estimate.model.intercept)
-        return self._estimate.per_target(1 - (residual / np.where(total > 0, total, np.nan)) ** 2)
+        """R² on the training data; NaN for a constant y, and uncentred for a model without one."""
+        self._estimate.residual_norms("r2")
+        return self._estimate.per_target(self._estimate.solution.r2(self._centred))
 
     @cached
     def rank(self) -> int:
@@ -116,12 +114,9 @@ class Fit:
     def singular_values(self) -> Floats:
         """Of the weighted features, centred if there is an intercept; the largest first."""
         solution, model = self._estimate.solution, self._estimate.model
-        if gram := solution.gram:
-            root = gram.feature_root(model.intercept, thread_count(model.options.threads))
-        elif solution.rank >= 0:
-            root = solution.feature_root
-        else:
+        if not solution.has_gram and solution.rank < 0:
             self._estimate.unknown("singular_values")
+        root = solution.feature_root(model.intercept, self._estimate.threads)
         values = np.zeros(min(self.n_rows, model.size - 1))
         found = np.linalg.svd(root, compute_uv=False)[: len(values)]
         values[: len(found)] = found
@@ -158,9 +153,7 @@ class Fit:
         1.0
         """
         residuals, constant = self._estimate.measure(X, y, weights)
-        return (
-            core.mean_score(residuals, constant.target_norms(True)) if constant.rows > 1 else np.nan
-        )
+        return core.mean_score(residuals, constant.target_norms()) if constant.rows > 1 else np.nan
 
     def mse(self, X: Any, y: Any, weights: Any = None) -> float:
         """Return the mean squared error on (X, y), averaged over the targets.
@@ -193,10 +186,9 @@ class Fit:
     def stderr(self) -> Floats:
         """The standard errors of `params`; NaN for those that the data do not determine."""
         inference = self._inference
-        if inference.solution.gram is None:
+        if not inference.solution.has_gram:
             return frozen(np.full_like(self.params, np.nan))
-        norms = [np.hypot.reduce(root, axis=1, initial=0) for root in inference.roots]
-        return frozen(inference.model.shaped(np.column_stack(norms) * inference.covariance.scales))
+        return frozen(inference.model.shaped(inference.standard_errors()))
 
     @cached
     def cov(self) -> Floats:
@@ -246,15 +238,12 @@ class Fit:
         """
         observed = choice("kind", kind, ("prediction", "mean")) == "prediction"
         inference, model = self._inference, self._estimate.model
-        quantile, covariance = inference.quantile(level), inference.covariance
+        quantile = inference.quantile(level)
         if observed and self._estimate.weighted and weights is None:
             raise ValueError("a weighted fit's prediction interval needs the new rows' weights=")
         data = model.view(model.read(X, weights=weights if observed else None))
         centre, threads = self._estimate.predict(data), model.threads(data.rows)
-        errors = np.empty_like(centre)
-        for k, spread in enumerate(covariance.spreads):
-            spread.prediction_errors(data._replace(weights=None), errors[:, k], threads)
-        errors *= covariance.scales
+        errors = inference.mean_errors(data._replace(weights=None))
         if observed and data.weights is not None:
             data.check_values(threads)
             with np.errstate(divide="ignore"):
@@ -266,12 +255,12 @@ class Fit:
     @property
     def r2_adjusted(self) -> Any:
         """R², adjusted for the number of parameters."""
-        unexplained, total = 1 - self.r2, self.n_rows - self._estimate.model.intercept
+        unexplained, total = 1 - self.r2, self.n_rows - self._centred
         return 1 - unexplained * total / (self.df_resid or np.nan)
 
     @cached
     def fvalue(self) -> Any:
-        """The F statistic of all coefficients but the intercept; a robust fit's is Wald's."""
+        """The F statistic of all but the constant; a robust fit's is Wald's."""
         return self._estimate.per_target(self._inference.f_statistics())
 
     @property
@@ -279,17 +268,18 @@ class Fit:
         """The p value of `fvalue`."""
         from scipy.special import fdtrc
 
-        freedom = self._inference.freedom
-        return self._estimate.per_target(fdtrc(self.rank, freedom, np.atleast_1d(self.fvalue)))
+        tested, freedom = self._inference.df_model, self._inference.freedom
+        return self._estimate.per_target(fdtrc(tested, freedom, np.atleast_1d(self.fvalue)))
 
     @property
     def log_likelihood(self) -> Any:
         """Under normal errors with variances inverse to the weights."""
-        gram = self._inference.solution.gram or self._estimate.unknown("log_likelihood")
-        n = self.n_rows
+        solution, n = self._inference.solution, self.n_rows
+        if not solution.has_gram:
+            self._estimate.unknown("log_likelihood")
         with np.errstate(divide="ignore"):
-            log_variance = 2 * np.log(self._estimate.solution.residual_norms) - np.log(n)
-        twice = gram.log_weights - n * (np.log(2 * np.pi) + log_variance + 1)
+            log_variance = 2 * np.log(solution.residual_norms) - np.log(n)
+        twice = solution.log_weights - n * (np.log(2 * np.pi) + log_variance + 1)
         return self._estimate.per_target(twice / 2)
 
     @property
@@ -358,6 +348,10 @@ class Fit:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__["_estimate"] = storage.restore_fit(state)
+
+    @cached
+    def _centred(self) -> bool:
+        return self._estimate.centred()
 
     @cached
     def _inference(self) -> Inference:

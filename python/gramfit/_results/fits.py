@@ -22,8 +22,8 @@ def _comparable(keys: Array) -> Array:
 class Fits:
     """One fit for each group, or for each row of a rolling fit.
 
-    The members are those of `Fit` with one more leading axis. A fit that could not be made is NaN,
-    and its `status` says why.
+    The members are those of `Fit` with one more leading axis. What a fit's rows do not determine is
+    NaN, and its `status` says why.
 
     Examples
     --------
@@ -73,7 +73,7 @@ class Fits:
 
     @property
     def r2(self) -> Floats:
-        """Uncentred without an intercept."""
+        """Uncentred for a model without a constant."""
         return self._shaped(self._all.r2)
 
     @property
@@ -92,7 +92,9 @@ class Fits:
         return self._model.term_names()[self._model.first :]
 
     def predict(self, X: Any, groups: Any) -> Floats:
-        """Predict each row by its group's fit; NaN where that failed. An unseen group is an error.
+        """Predict each row by its group's fit; NaN where that does not determine it.
+
+        An unseen group is an error.
 
         Examples
         --------
@@ -114,9 +116,9 @@ class Fits:
         out = np.empty((data.rows, model.schema.n_targets), order="F")
         if not len(self):  # every label is missing, here as in the fit
             return np.full((data.rows, *model.schema.y_shape), np.nan)
-        shifts, shifted, threads = self._all.shifts, self._all.shifted, model.threads(data.rows)
-        core.predict_ranges(model.view(data), codes, model.terms, shifts, shifted, out, threads)
-        out[self._all.status[codes] != 0] = np.nan
+        stored = self._all.shifts, self._all.shifted, self._all.unknown
+        threads = model.threads(data.rows)
+        core.predict_ranges(model.view(data), codes, model.terms, *stored, out, threads)
         if data.keep is not None:
             out[~data.keep] = np.nan
         return model.shaped(out)

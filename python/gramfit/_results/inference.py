@@ -16,6 +16,9 @@ from gramfit._results.estimate import Covariance, Estimate
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2, "cluster": 0, "HAC": 0}
 _T = TypeVar("_T")
 
+#: A robust error this far below the classical one is rounding: the residuals cancel in it.
+_VANISHING = 1e-7
+
 
 class cached(cached_property[_T]):
     """Without the lock that Python 3.11 takes, which a forked child could find held for ever."""
@@ -42,6 +45,10 @@ def check_cov_options(cov_type: str, clusters: Any, lags: int | None) -> None:
             )
 
 
+def _norms(root: Floats) -> Floats:
+    return np.asarray(np.hypot.reduce(root, axis=1, initial=0))
+
+
 class Inference:
     """It can be made only of an estimate for which standard errors hold."""
 
@@ -55,7 +62,7 @@ class Inference:
                 f"least_squares, but this fit is {why}"
             )
         self.solution, self.model, self.robust = estimate.solution, estimate.model, estimate.robust
-        self.rank = estimate.rank()
+        self.rank, self.centred = estimate.rank(), estimate.centred
         self.df_resid = self.solution.rows - self.rank - self.model.intercept
         self.freedom = (self.robust.freedom if self.robust else self.df_resid) or np.nan
         self.sigmas: Floats = self.solution.residual_norms / np.sqrt(self.df_resid or np.nan)
@@ -68,10 +75,10 @@ class Inference:
         return float(-stdtrit(self.freedom, (1 - level) / 2))
 
     @cached
-    def classical(self) -> core.Spread:
-        if self.solution.gram is None:
+    def classical(self) -> core.Covariance:
+        if not self.solution.has_gram:
             raise UnavailableError("a fit with more terms than rows has no covariance")
-        return self.solution.gram.spread(self.model.objective, self.model.threads(self.model.size))
+        return self.solution.covariance(self.model.intercept, self.model.threads(self.model.size))
 
     @property
     def covariance(self) -> Covariance:
@@ -83,29 +90,57 @@ class Inference:
     @cached
     def roots(self) -> list[Floats]:
         """Per target, R such that the covariance of the parameters is scale²·R·Rᵀ."""
-        roots = {spread: spread.params_root() for spread in set(self.covariance.spreads)}
-        for root in roots.values():
-            root[self.solution.undetermined] = np.nan
-        return [roots[spread][self.model.first :] for spread in self.covariance.spreads]
+        roots = {unscaled: unscaled.params_root() for unscaled in set(self.covariance.unscaled)}
+        classical = _norms(self.classical.params_root()) if self.robust else None
+        for k, unscaled in enumerate(self.covariance.unscaled if self.robust else ()):
+            roots[unscaled][self._vanishing(k, _norms(roots[unscaled]), classical)] = np.nan
+        return [roots[unscaled][self.model.first :] for unscaled in self.covariance.unscaled]
+
+    def standard_errors(self) -> Floats:
+        """Parameters × targets."""
+        norms = map(_norms, self.roots) if self.robust else [_norms(self.roots[0])]
+        return np.asarray(np.column_stack(list(norms)) * self.covariance.scales)
+
+    def mean_errors(self, data: Data) -> Floats:
+        """The standard errors of the fitted values: rows × targets."""
+
+        def errors_by(unscaled: core.Covariance) -> Floats:
+            errors = np.empty(data.rows)
+            unscaled.prediction_errors(data, errors, self.model.threads(data.rows))
+            return errors
+
+        classical = errors_by(self.classical)
+        columns = list(map(errors_by, self.robust.unscaled)) if self.robust else [classical]
+        for k, errors in enumerate(columns if self.robust else ()):
+            errors[self._vanishing(k, errors, classical)] = np.nan
+        return np.asarray(np.column_stack(columns) * self.covariance.scales)
+
+    def _vanishing(self, k: int, errors: Floats, classical: Any) -> Any:
+        return ~(errors * self.covariance.scales[k] >= _VANISHING * classical * self.sigmas[k])
+
+    @cached
+    def df_model(self) -> int:
+        """The parameters that F tests: all but a constant."""
+        return self.rank + self.model.intercept - self.centred()
 
     def f_statistics(self) -> Floats:
-        if self.df_resid == 0 or self.rank == 0:
+        if self.df_resid == 0 or self.df_model == 0:
             return np.full_like(self.sigmas, np.nan)
         if self.robust:
             wald = np.array(list(self._wald_statistics())) / self.robust.correction
-            return np.asarray(wald / self.rank)
-        total = self.solution.total_norms(self.model.intercept)
+            return np.asarray(wald / self.df_model)
+        total = self.solution.total_norms(self.centred())
         with np.errstate(divide="ignore", invalid="ignore"):
             explained = np.maximum((total / self.sigmas) ** 2 - self.df_resid, 0)
-        return np.asarray(explained / self.rank)
+        return np.asarray(explained / self.df_model)
 
     def _wald_statistics(self) -> Iterable[float]:
         """bᵀ·cov⁻¹·b, taken in whitened coordinates, where it is well conditioned."""
-        intercept = self.model.intercept
-        for k, spread in enumerate(self.covariance.spreads):
-            fit, root = self.solution.whitened(k, intercept, self.classical, spread)
-            standardised, _, rank, _ = np.linalg.lstsq(root[intercept:], fit[intercept:], 1e-7)
-            yield float(standardised @ standardised) if rank == self.rank else np.nan
+        centred = self.centred()
+        for k, unscaled in enumerate(self.covariance.unscaled):
+            fit, root = self.solution.whitened(k, centred, self.classical, unscaled)
+            standardised, _, rank, _ = np.linalg.lstsq(root, fit, _VANISHING)
+            yield float(standardised @ standardised) if rank == self.df_model else np.nan
 
     def sandwich(self, data: Data, kind: str, lags: int | None) -> Covariance:
         """A robust covariance, by one more pass over the rows per target."""
@@ -126,4 +161,4 @@ class Inference:
             for k in range(self.model.schema.n_targets)
         ]
         scales = [scale * factor**0.5 for _, scale in results]
-        return Covariance(kind, [spread for spread, _ in results], scales, freedom, factor)
+        return Covariance(kind, [unscaled for unscaled, _ in results], scales, freedom, factor)

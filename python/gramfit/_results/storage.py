@@ -52,7 +52,8 @@ def fit_state(estimate: Estimate) -> State:
     members: State = estimate._asdict() | {"solution": core.state_of(estimate.solution)}
     members["history"] = estimate.history and estimate.history._asdict()
     if robust := estimate.robust:
-        members["robust"] = robust._asdict() | {"spreads": list(map(core.state_of, robust.spreads))}
+        unscaled = list(map(core.state_of, robust.unscaled))
+        members["robust"] = robust._asdict() | {"unscaled": unscaled}
     model = members.pop("model")
     return state_of(model.options, model.schema, **members)
 
@@ -68,13 +69,12 @@ def restore_fit(stored: State) -> Estimate:
         model = _model(state)
         solution = _of_core(core.restore_solution, state["solution"], model)
         targets = model.schema.n_targets
-        _array("params", solution.params, "f8", model.size, targets)
         if (robust := state["robust"]) is not None:
-            spreads = [_of_core(core.restore_spread, each, model) for each in robust["spreads"]]
-            _require(len(spreads) == targets, "it lacks a covariance for each target")
+            unscaled = [_of_core(core.restore_covariance, c, model) for c in robust["unscaled"]]
+            _require(len(unscaled) == targets and solution.has_gram, "it lacks a covariance")
             robust = Covariance(
                 choice("cov_type", robust["kind"], LEVERAGE_POWERS),
-                spreads,
+                unscaled,
                 _array("scales", np.array(robust["scales"]), "f8", targets).tolist(),
                 integer("freedom", robust["freedom"], 0),
                 float(robust["correction"]),
@@ -111,6 +111,7 @@ def restore_fits(stored: State) -> Estimates:
             "status": ("u1", n),
             "shifts": ("f8", kept, _variables(model)),
             "shifted": ("f8", kept, *each, 2),
+            "unknown": ("f8", kept, model.size, 2),
         }
         arrays = {name: _array(name, state[name], *form) for name, form in layout.items()}
         _require(arrays["status"].max(initial=0) < len(STATUSES), "a status is unknown")
@@ -166,6 +167,13 @@ def _from_format_1(stored: State) -> State:
     options = vars(Options()) | ({} if "sums" in state else model) | own
     if isinstance(options["categorical"], tuple):
         options["categorical"] = dict.fromkeys(options["categorical"])
+    if robust := state.get("robust"):
+        state["robust"] = robust | {"unscaled": robust["spreads"]}
+    if "status" in state:  # what a failed group holds was never set
+        failed = state["status"][: len(state["shifts"])] != 0
+        state["shifts"] = np.where(failed[:, None], 0, state["shifts"])
+        state["shifted"] = np.where(failed[:, None, None, None], np.nan, state["shifted"])
+        state["unknown"] = np.zeros((*state["shifted"].shape[:2], 2))
     return state | {"options": options, "schema": schema}
 
 

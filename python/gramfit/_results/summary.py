@@ -76,9 +76,8 @@ def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tup
     if "df_resid" in members:
         facts += [("rank", f"{estimate.rank()} of {terms}")] * (estimate.rank() < terms)
         facts += [("residual df", f"{members['df_resid']:,}"), ("covariance", members["cov_type"])]
-    for name, label in (
-        _MEASURES | ({} if options.intercept else {"r2": "R² (uncentred)"})
-    ).items():
+    labels = _MEASURES | ({} if estimate.centred() else {"r2": "R² (uncentred)"})
+    for name, label in labels.items():
         if name in members:
             facts.append((label, f"{np.atleast_1d(members[name])[target]:.6g}"))
     return facts

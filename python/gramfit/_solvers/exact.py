@@ -102,7 +102,7 @@ def least_squares(
             pass
         else:
             members = (len(y), (X,), (y,), weights, None, model.schema, None, None)
-            return Fit(_solve(model, tuple.__new__(Data, members), 0))
+            return Fit(solve_rows(model, tuple.__new__(Data, members), 0))
 
     options = Options.of(locals())
     if robust:
@@ -116,7 +116,7 @@ def least_squares(
 
     data = Reader(options).read(X, y, weights, clusters=clusters)
     model = make_model(data.schema, options)
-    estimate = _solve(model, data, data.n_dropped)
+    estimate = solve_rows(model, data, data.n_dropped)
     if robust:
         sandwich = Inference(estimate).sandwich(model.view(data), cov_type, lags)
         estimate = estimate._replace(robust=sandwich)
@@ -140,10 +140,13 @@ def _plain_model(
     return Model(Schema(row_shape[0] if row_shape else 1), Options.of(locals()))
 
 
-def _solve(model: Model, data: Data, n_dropped: int) -> Estimate:
+def solve_rows(model: Model, data: Data, n_dropped: int, mergeable: bool = False) -> Estimate:
+    """If `mergeable`, the sums are made fit for further rows and other penalties too."""
     table, threads = model.view(data), model.threads(data.rows)
     try:
-        solution, untroubled = core.least_squares(table, model.terms, model.objective, threads)
+        solution, untroubled = core.least_squares(
+            table, model.terms, model.objective, mergeable, threads
+        )
     except BadValue as bad:
         raise table.explain(bad) from None
     members = (solution, model, n_dropped, data.weights is not None)

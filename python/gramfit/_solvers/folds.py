@@ -1,20 +1,16 @@
-"""The `folds` option, as pairs of training and test Grams."""
+"""The `folds` option, as the rows of each fold."""
 
 import numbers
-from collections.abc import Iterable, Iterator
-from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from gramfit._arrays import Array, Indices, Mask
 from gramfit._input.containers import is_frame
 from gramfit._input.data import Data
-from gramfit._model import Model
 from gramfit._native import core
 from gramfit._options import integer
-
-Split: TypeAlias = tuple[core.Gram, core.Gram]
 
 
 def are_labels(folds: Any) -> bool:
@@ -26,10 +22,7 @@ def are_labels(folds: Any) -> bool:
     return is_frame(folds) or np.ndim(folds) > 0
 
 
-def fold_grams(
-    model: Model, data: Data, folds: Any, seed: int, threads: int
-) -> tuple[core.Gram, Iterator[Split]]:
-    """Return the Gram of all rows, and each fold's (training, test) Grams."""
+def held_out(grid: core.Grid, data: Data, folds: Any, seed: int, threads: int) -> "core.HeldOut":
     live = data.live()
     if data.labels:
         codes, keys = data.labels.only_seen(live)
@@ -45,25 +38,13 @@ def fold_grams(
     else:
         splits = [_checked(split, data.rows) for split in folds]
         if (codes := _as_partition(splits, data.rows)) is None:  # type: ignore[assignment]
-            pairs = (tuple(model.gram(data, side) for side in pair) for pair in splits)
-            return model.gram(data), (_with_rows(*pair) for pair in pairs)
+            return core.validate_splits(data, splits, grid, threads)
         count = len(splits)
     if count < 2:
         raise ValueError(f"folds must hold at least two distinct labels, but has {count}")
 
     order, bounds = core.sort_by_code(codes, count)
-    parts = [model.gram(data, order[a:b]) for a, b in pairwise(bounds)]
-    for part in parts:
-        _with_rows(part, part)
-
-    def add(*grams: core.Gram) -> core.Gram:
-        return core.merge(grams, model.terms, threads)
-
-    # Nothing is subtracted: a training set is the folds before plus the folds after.
-    before = list(accumulate(parts, add))
-    after = list(accumulate(reversed(parts[1:]), add))[::-1]
-    trains = (add(*before[k - 1 : k] if k else (), *after[k : k + 1]) for k in range(count))
-    return before[-1], zip(trains, parts, strict=True)
+    return core.validate_folds(data, order, bounds.tolist(), grid, threads)
 
 
 def _dealt(count: int, rows: int, live: Mask | None, seed: int) -> Array:
@@ -79,12 +60,6 @@ def _dealt(count: int, rows: int, live: Mask | None, seed: int) -> Array:
     codes = np.zeros(rows, dealt.dtype)
     codes[live] = dealt
     return codes
-
-
-def _with_rows(train: core.Gram, test: core.Gram) -> Split:
-    if not (train.rows and test.rows):
-        raise ValueError("a fold has no training or no test rows with weight")
-    return train, test
 
 
 def _checked(split: Any, rows: int) -> tuple[Indices, Indices]:

@@ -36,26 +36,28 @@ class Sums(NamedTuple):
         like = self.model.schema if self.model else None
         return Reader(self.options, like, partial=True, closed=True).read(X, y, weights)
 
-    def of(self, data: Data) -> "Sums":
-        """The sums of that data alone."""
+    def plus_data(self, data: Data) -> "Sums":
         if not data.rows:
-            return Sums(self.options, self.model)
+            return self
         model = make_model(data.schema, self.options)
-        gram, weighted = model.gram(model.view(data)), data.weights is not None
+        total = self.plus(Sums(self.options, model, None, data.n_dropped, data.weights is not None))
+        model = total.settled() if self.gram else model
+        gram = model.gram(model.view(data), self.gram)
         if gram.rows:
-            return Sums(self.options, model, gram, data.n_dropped, weighted)
-        model = make_model(data.schema._replace(kinds=(), y_kinds=()), self.options)
-        return Sums(self.options, model, None, data.n_dropped, weighted)
+            return total._replace(model=model, gram=gram)
+        # Rows without weight settle the columns, but not their kinds.
+        schema = data.schema._replace(kinds=(), y_kinds=())
+        return total._replace(model=self.model or make_model(schema, self.options))
 
-    def of_rows(self, X: Any, y: Any, weights: Any, progress: bool = False) -> "Sums":
-        """The sums of those rows alone, which are in memory or a Dask collection."""
+    def plus_rows(self, X: Any, y: Any, weights: Any, progress: bool = False) -> "Sums":
+        """With rows that are in memory or a Dask collection."""
         if not is_dask(X):
-            return self.of(self.read(X, y, weights))
+            return self.plus_data(self.read(X, y, weights))
         from gramfit._input import dask
 
         # The scheduler already runs a task on each core.
         empty = Sums(self.options.replace(threads=self.options.threads or 1), self.model)
-        return dask.sum_blocks(empty.of_rows, Sums.plus, (X, y, weights), progress)
+        return self.plus(dask.sum_blocks(empty.plus_rows, Sums.plus, (X, y, weights), progress))
 
     def plus(self, other: "Sums") -> "Sums":
         for name in _SHAPING:
@@ -108,11 +110,11 @@ def sum_pieces(options: Options, X: Any, y: Any, weights: Any, progress: bool) -
     """The sums of a Dask collection, or of all of an iterable of batches."""
     sums = Sums(options)
     if is_dask(X):
-        return sums.plus(sums.of_rows(X, y, weights, flag("progress", progress)))
+        return sums.plus_rows(X, y, weights, flag("progress", progress))
     with progress_bar(progress, None, " rows") as report:
         for index, batch in enumerate(batches(X, y, weights)):
             with in_batch(index):
-                sums = sums.plus(sums.of_rows(*batch))
+                sums = sums.plus_rows(*batch)
             report(sums.n_rows)
     return sums
 
@@ -166,10 +168,9 @@ class Gram:
         >>> gf.Gram().update([1, 2], [3, 5]).update([3], [7]).n_rows
         3
         """
-        part = self._sums.of_rows(X, y, weights)
         # A lock that was held at a fork would never be released in the child, so each has its own.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            self._sums = self._sums.plus(part)
+            self._sums = self._sums.plus_rows(X, y, weights)
         return self
 
     def solve(self, *, l2: float = 0, l1: float = 0, positive: bool = False) -> Fit:

@@ -41,8 +41,8 @@ def gradient_descent(
 ) -> Fit:
     """Fit by full-batch gradient descent. The rows are read once; the steps use their Gram.
 
-    The data and the model options are those of `least_squares`. Nothing is factored, so dependent
-    columns give one of the many solutions and no warning; the fit's ``rank`` shows them.
+    The data and the model options are those of `least_squares`. Dependent columns give a
+    `RankWarning`, and without a `learning_rate` the solution of least norm.
 
     Parameters
     ----------
@@ -54,9 +54,10 @@ def gradient_descent(
         The starting parameters, the intercept first; zeros by default.
     tol : float
         Stop when the gradient, each entry over its column's norm, is at most `tol` times the norm
-        of y; untuned, both are centred. 0 runs to `max_iter` without a warning.
+        of y (untuned, both are centred), and the loss exceeds the least by at most `tol` times
+        y's sum of squares. 0 runs to `max_iter` without a warning.
     gradient_tol : float, optional
-        Replaces that test: stop when ‖g‖² is at most this.
+        Replaces those tests: stop when ‖g‖² is at most this.
     max_iter : int
     record : bool or int
         Keep every step in ``history``, or every k-th.
@@ -77,10 +78,12 @@ def gradient_descent(
     if is_dask(X) or is_stream(X, y):
         sums = sum_pieces(options, X, y, weights, progress)
     else:
-        sums = Sums(options).of(Reader(options).read(X, y, weights))
+        sums = Sums(options).plus_data(Reader(options).read(X, y, weights))
     gram, model = sums.whole(), sums.settled()
     with progress_bar(progress, schedule.max_iter, " steps") as report:
-        run = core.gradient_descent(gram, model.objective, for_core(schedule, model), report)
+        run = core.gradient_descent(
+            gram, model.objective, for_core(schedule, model), report, model.threads(model.size)
+        )
         report(run[2])
     return to_fit(run, schedule, sums, "gradient_descent")
 
@@ -121,7 +124,7 @@ def sgd(
     l2 : float
         For rows in memory, as in `least_squares`. Otherwise it weighs against one batch.
     learning_rate : float, optional
-        If given, the textbook recursion on each batch's summed gradient. If not, the steps are
+        If given, the same recursion on each batch's summed gradient. If not, the steps are
         whitened and the iterates averaged, which needs no tuning.
     decay : float
         Multiplies `learning_rate` after each step.

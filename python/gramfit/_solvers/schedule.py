@@ -50,6 +50,8 @@ def to_fit(
         goal = "the end of the batches" if end == "batches" else f"tol={schedule.tol:g}"
         goal = goal if gradient_tol is None else f"gradient_tol={gradient_tol:g}"
         remedy = f"give it more {end}" if reached else "raise max_iter"
+        if method == "gradient_descent":
+            remedy += ", or use least_squares if the columns are nearly dependent"
         # All further steps together would go this fraction of the way that an endless run goes.
         if (left := schedule.decay**steps) < 0.01:
             remedy = f"decay has left {left:.0e} of the rate, so bring decay closer to 1"
@@ -57,4 +59,5 @@ def to_fit(
             f"{method} stopped after {steps:,} steps, short of {goal}; {remedy}", ConvergenceWarning
         )
     estimate = Estimate(solution, model, rows.n_dropped, rows.weighted, method, converged, steps)
-    return Fit(estimate._replace(history=history).warn_of_trouble())
+    least_norm = schedule.learning_rate is None
+    return Fit(estimate._replace(history=history).warn_of_trouble(least_norm))

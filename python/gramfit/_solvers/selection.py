@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramfit._arrays import Array, Floats, frozen
-from gramfit._input.data import Data, Reader
-from gramfit._model import Model, make_model
+from gramfit._input.data import Reader
+from gramfit._model import make_model
 from gramfit._native import core
 from gramfit._native.threads import thread_count
 from gramfit._options import Categorical, Options, integer, number
 from gramfit._results import storage
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
-from gramfit._solvers.folds import Split, are_labels, fold_grams
+from gramfit._solvers.exact import solve_rows
+from gramfit._solvers.folds import are_labels, held_out
 
 
 class CrossValidation(NamedTuple):
@@ -97,37 +98,44 @@ def cross_validate(
     models = [widest.replace(degree=d) for d in degrees]
     table, workers = widest.view(data), thread_count(options.threads)
 
+    with (without_x := table._replace(features=())).explained():
+        targets = core.targets_gram(without_x, workers)
+    _check_range(targets)
+    shape = (len(degrees), len(l2s), len(l1s))
+
+    def grid(l2s: list[float], l1s: list[float]) -> core.Grid:
+        return core.Grid([m.terms for m in models], widest.terms, l2s, l1s, widest.objective)
+
     if loo:
-        whole = widest.gram(table)
-        if whole.rows < 2:
+        if targets.rows < 2:
             raise ValueError("leave-one-out needs at least two rows with weight")
-        _check_range(whole)
-        errors = _leave_one_out(models, table, whole, l2s, workers)
-        mse = errors.sum(axis=-1) / whole.total_weight()
+        rising, position = np.unique(l2s, return_inverse=True)
+        errors = np.empty((len(degrees), len(rising), data.rows))
+        with table.explained():
+            out = errors.reshape(-1, data.rows).T
+            whole = core.leave_one_out(table, grid(rising.tolist(), [0]), out, workers)
+        errors = errors if np.array_equal(rising, l2s) else errors[:, position]
+        mse = np.broadcast_to(errors.sum(axis=-1, keepdims=True) / targets.total_weight(), shape)
         if data.weights is not None:
             with np.errstate(divide="ignore", invalid="ignore"):
                 errors /= data.dense(data.weights)[:, 0]
         if data.keep is not None:
             errors[..., ~data.keep] = np.nan
-        shape = (len(degrees), len(l2s), len(l1s))
-        mse, fold_mse = (
-            np.broadcast_to(mse[..., None], shape),
-            np.broadcast_to(errors[:, :, None], (*shape, data.rows)),
-        )
+        fold_mse = np.broadcast_to(errors[:, :, None], (*shape, data.rows))
         fold_r2 = np.broadcast_to(np.nan, fold_mse.shape)
     else:
-        whole, splits = fold_grams(widest, table, folds, seed, workers)
-        _check_range(whole)
-        measured = [_held_out(models, split, whole, l2s, l1s, workers) for split in splits]
-        fold_mse, fold_r2, fold_weights = (
-            np.stack(c, axis=-1) for c in zip(*measured, strict=True)
-        )
+        with table.explained():
+            *by_fold, fold_weights, whole = held_out(grid(l2s, l1s), table, folds, seed, workers)
+        fold_mse, fold_r2 = (values.reshape(*shape, -1) for values in by_fold)
         mse = np.average(fold_mse, axis=-1, weights=fold_weights)
 
     d, i, j = np.unravel_index(np.argmin(mse), mse.shape)
     model = models[d].replace(l2=l2s[i], l1=l1s[j])
-    solution = core.merge([whole], model.terms, workers).solve(model.objective, workers)
-    best = Estimate(solution, model, data.n_dropped, weights is not None)
+    if whole:
+        solution = core.merge([whole], model.terms, workers).solve(model.objective, workers)
+        best = Estimate(solution, model, data.n_dropped, weights is not None).warn_of_trouble()
+    else:
+        best = solve_rows(model, data, data.n_dropped)
     return CrossValidation(
         np.array(degrees),
         frozen(l2s),
@@ -136,7 +144,7 @@ def cross_validate(
         frozen(fold_mse),
         frozen(fold_r2),
         {"degree": degrees[d], "l2": l2s[i], "l1": l1s[j]},
-        Fit(best.warn_of_trouble()),
+        Fit(best),
     )
 
 
@@ -147,69 +155,10 @@ def _grid(name: str, values: Any, check: Callable[[str, Any], Any]) -> list[Any]
     return grid
 
 
-def _check_range(whole: core.Gram) -> None:
+def _check_range(targets: core.Gram) -> None:
     """Squared errors that overflow or underflow would all tie, and the first would be chosen."""
-    spread = np.max(whole.target_norms(True)) / np.sqrt(whole.total_weight())
+    if targets.rows == 0:
+        raise ValueError("no rows are left to fit: each is missing or has zero weight")
+    spread = np.max(targets.target_norms()) / np.sqrt(targets.total_weight())
     if spread > 1e140 or 0 < spread < 1e-140:
         raise ValueError(f"y varies by {spread:.1e}, too extreme for squared errors; rescale it")
-
-
-def _held_out(
-    models: list[Model],
-    split: Split,
-    whole: core.Gram,
-    l2s: list[float],
-    l1s: list[float],
-    threads: int,
-) -> tuple[Floats, Floats, Floats]:
-    """One fold's mean squared errors, its scores, and its weight."""
-    train, test = split
-    scaled_l1s = [l1 * train.total_weight() / whole.total_weight() for l1 in l1s]
-    norms = np.array(
-        [
-            core.held_out_norms(
-                core.merge([train], model.terms, threads),
-                test,
-                model.objective,
-                l2s,
-                scaled_l1s,
-                threads,
-            ).T
-            for model in models
-        ]
-    ).reshape(len(models), len(l2s), len(l1s), -1)
-    r2 = np.apply_along_axis(core.mean_score, -1, norms, test.target_norms(True))
-    r2 = r2 if test.rows > 1 else np.full_like(r2, np.nan)
-    return np.mean(norms**2, axis=-1) / test.total_weight(), r2, np.array(test.total_weight())
-
-
-def _leave_one_out(
-    models: list[Model], data: Data, whole: core.Gram, l2s: list[float], threads: int
-) -> Floats:
-    """Each row's weighted squared error: degrees × l2s × rows.
-
-    With (AᵀA + λ₀D)⁻¹ = R·Rᵀ and RᵀDR = U·diag(μ)·Uᵀ, the inverse at λ₀ + δ is
-    RU·diag(1/(1 + δμ))·(RU)ᵀ. So one pass serves every penalty for which δμ stays small enough that
-    the rounding of μ does not matter.
-    """
-    penalties, position = np.unique(l2s, return_inverse=True)
-    errors = np.empty((len(models), len(penalties), data.rows))
-    for model, out in zip(models, errors, strict=True):
-        gram = core.merge([whole], model.terms, threads)
-        rows = data if model.options.degree else data._replace(features=())
-        first = 0
-        while first < len(penalties):
-            objective = model.replace(l2=float(penalties[first])).objective
-            reference, spread = gram.solve(objective, threads), gram.spread(objective, threads)
-            root = spread.params_root()[1:]
-            curvatures, rotation = np.linalg.eigh(root.T @ root)
-            steps = penalties[first:] - penalties[first]
-            reach = 0 if reference.undetermined else 1e4
-            steps = steps[steps * curvatures.max(initial=1e-300) <= reach]
-            shrinkage = 1 / (1 + np.outer(curvatures, steps))
-            pulls = (root @ rotation).T @ reference.params[1:]
-            moves = [-steps * shrinkage * pull[:, None] for pull in pulls.T]
-            block = out[first : first + len(steps)].T
-            core.leave_one_out(reference, spread, rotation, shrinkage, moves, rows, block, threads)
-            first += len(steps)
-    return errors if np.array_equal(penalties, l2s) else errors[:, position]

@@ -1,4 +1,4 @@
-"""SGD on a source, on rows in memory and on batches: how each is fed, tuned and stopped."""
+"""SGD on a source, on rows in memory and on batches: how each is fed, scaled and stopped."""
 
 import itertools
 import math
@@ -90,7 +90,7 @@ def _sgd_on_source(source: Source, model: Model, schedule: Schedule, seed: int) 
     per_pilot = len(pilot.y) / size
     stepper = Stepper(model, schedule, pilot)
     if schedule.learning_rate:
-        stepper.run_textbook(batches, pilot, per_pilot, 16)
+        stepper.run_at_fixed_rate(batches, pilot, per_pilot, 16)
         return stepper.result(model, None)
 
     # Forget the start. After that, an average over N rows has an excess loss of unknowns/N.
@@ -125,7 +125,7 @@ def _sgd_on_rows(
 
     stepper, batches = Stepper(model, schedule, rows), shuffled()
     if schedule.learning_rate:
-        stepper.run_textbook(batches, rows, per_epoch, per_epoch)
+        stepper.run_at_fixed_rate(batches, rows, per_epoch, per_epoch)
         return stepper.result(model, rows)
 
     # Rounds of epochs, each from the best average or last iterate so far. One that fails to halve

@@ -16,7 +16,7 @@ from gramfit.reference._rows import Rows, squares
 
 
 class Stepper:
-    """The recursion g = AᵀW(Aw − y) + share·l2·Dw, w ← w − rate·g, and the sums of a round."""
+    """The recursion g = AᵀW(Aw − y) + fraction·l2·Dw, w ← w − rate·g, and the sums of a round."""
 
     def __init__(self, model: Model, schedule: Schedule, like: Rows) -> None:
         """`like` are all the rows, or a sample of them."""
@@ -30,16 +30,18 @@ class Stepper:
 
     def restart(self) -> None:
         self.w_sum, self.g_sum = np.zeros_like(self.w), np.zeros_like(self.w)
-        self.loss_sum, self.shares = np.zeros(self.w.shape[1]), 0.0
+        self.loss_sum, self.fractions = np.zeros(self.w.shape[1]), 0.0
 
     def answer(self) -> Floats:
-        return self.w if self.whitener is None or not self.shares else self.w_sum / self.shares
+        return (
+            self.w if self.whitener is None or not self.fractions else self.w_sum / self.fractions
+        )
 
-    def measure(self, batch: Rows, share: float) -> tuple[Floats, Floats]:
+    def measure(self, batch: Rows, fraction: float) -> tuple[Floats, Floats]:
         """Return the batch's gradient and loss, and log them if a row of the history is due."""
-        self.last = batch, share
+        self.last = batch, fraction
         residuals = batch.a @ self.w - batch.y
-        g, loss = batch.a.T @ residuals + share * self.penalty * self.w, squares(residuals)
+        g, loss = batch.a.T @ residuals + fraction * self.penalty * self.w, squares(residuals)
         if self.schedule.record and self.steps == len(self.log) * self.schedule.record:
             self.log.append((self.answer(), float(np.vdot(g, g)), batch.score(loss)))
         return g, loss
@@ -47,8 +49,8 @@ class Stepper:
     def run(self, batches: Iterable[tuple[Rows, float]], count: int | None = None) -> bool:
         """Take up to `count` steps. Return False if the run is over."""
         schedule = self.schedule
-        for batch, share in itertools.islice(batches, count):
-            g, loss = self.measure(batch, share)
+        for batch, fraction in itertools.islice(batches, count):
+            g, loss = self.measure(batch, fraction)
             if schedule.learning_rate:
                 self.watch(batch, float(loss.sum()))
             if schedule.gradient_tol is not None and np.vdot(g, g) <= schedule.gradient_tol:
@@ -57,10 +59,10 @@ class Stepper:
             direction = g if self.whitener is None else self.whitener @ (self.whitener.T @ g)
             self.w = self.w - self.rate * direction
             self.rate *= schedule.decay
-            self.w_sum += share * self.w
+            self.w_sum += fraction * self.w
             self.g_sum += g
             self.loss_sum += loss
-            self.shares += share
+            self.fractions += fraction
             self.steps += 1
             if self.steps == schedule.max_iter:
                 return False
@@ -77,7 +79,7 @@ class Stepper:
             if self.rate * trace > 2:
                 raise DivergenceError(self.steps, 1 / trace)
 
-    def run_textbook(
+    def run_at_fixed_rate(
         self, batches: Iterator[tuple[Rows, float]], rows: Rows, per_pass: float, length: int
     ) -> None:
         """Run rounds of doubling length until one's mean gradient promises under `tol` of the loss.
@@ -91,7 +93,7 @@ class Stepper:
         while not self.converged and self.run(batches, length):
             passes = length / per_pass
             if length == self.steps:
-                whitener = whitener_of(rows, self.penalty * self.shares / passes)
+                whitener = whitener_of(rows, self.penalty * self.fractions / passes)
             gain = squares(whitener.T @ self.g_sum / passes)
             self.converged = bool(all(gain <= self.schedule.tol * self.loss_sum / passes + floor))
             self.restart()

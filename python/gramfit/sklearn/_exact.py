@@ -4,10 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramfit import least_squares
 from gramfit._arrays import Floats
+from gramfit._input.data import Reader
+from gramfit._model import make_model
 from gramfit._options import Options, number
 from gramfit._results.fit import Fit, estimate_of
+from gramfit._solvers.exact import solve_rows
 from gramfit._solvers.gram import Sums
 from gramfit.sklearn._base import Adapter, advises_imputing
 
@@ -26,9 +28,9 @@ def _penalised_targets(y: Any, alpha: Any) -> list[tuple[Any, float]]:
 
 def _sums_behind(fit: Fit) -> Sums:
     estimate = estimate_of(fit)
-    model, gram = estimate.model, estimate.solution.gram
-    if gram is None:
+    if not estimate.solution.has_gram:
         raise ValueError("the fit has far more terms than rows, and kept no Gram to add to")
+    model, gram = estimate.model, estimate.solution.gram(estimate.threads)
     return Sums(model.options, model, gram, estimate.n_dropped, estimate.weighted)
 
 
@@ -46,11 +48,12 @@ class _Incremental(Adapter):
         array([2.])
         """
         X, y, weights = self._training_data(X, y, sample_weight)
-        options = self._model_options()
-        options.update(weights=weights, positive=self.positive)
-        return self._keep(
-            [least_squares(X, part, l2=l2, **options) for part, l2 in self._problems(y)]
-        )
+        fits = []
+        for part, l2 in self._problems(y):
+            options = Options(l2=l2, positive=self.positive, **self._model_options())
+            data = Reader(options).read(X, part, weights)
+            fits.append(Fit(solve_rows(make_model(data.schema, options), data, 0, mergeable=True)))
+        return self._keep(fits)
 
     @advises_imputing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -73,7 +76,7 @@ class _Incremental(Adapter):
         for index, (part, l2) in enumerate(problems):
             sums = Sums(Options(l2=l2, positive=self.positive, **self._model_options()))
             sums = sums.plus(_sums_behind(earlier[index])) if earlier else sums
-            fits.append(Fit(sums.plus(sums.of_rows(X, part, weights)).solve().warn_of_trouble()))
+            fits.append(Fit(sums.plus_rows(X, part, weights).solve().warn_of_trouble()))
         return self._keep(fits)
 
     def _problems(self, y: Any) -> list[tuple[Any, float]]:

@@ -1,12 +1,14 @@
-#include "gramfit/tiles/survey.h"
+#include "gramfit/tiles/centring.h"
 
 #include <array>
 #include <numbers>
 
+#include "gramfit/tiles/scan.h"
+
 namespace gramfit {
 namespace {
 
-/// Surveys read values divided by 2⁹, so that a tile's sum of their differences cannot overflow.
+/// Values are read divided by 2⁹, so that a tile's sum of their differences cannot overflow.
 constexpr int kHeadroom = 9;
 
 /// The weighted mean, mean absolute deviation and range of one variable.
@@ -72,34 +74,6 @@ void measure(Tile<double>& tile, bool weighted, Extents& extents) {
   }
 }
 
-/// The variables alone, as stored but for a factor 2^exponent.
-Basis plain_basis(const std::shared_ptr<const Terms>& terms, const Table& table, int exponent) {
-  const auto linear = terms && terms->linear()
-                          ? terms
-                          : std::make_shared<const Terms>(
-                                std::vector<Index>(total_width(table.features), -1), 1, false);
-  return {linear, std::vector<Basis::Axis>(table.variables(), {.exponent = exponent})};
-}
-
-/// Reads every tile, and runs visit(tile, its rows, tasks) on it.
-template <class Visit>
-void read_all(const Design& design, Rows rows, const Workers& workers, Visit visit) {
-  constexpr Index kTaskRows = 16 * kTileRows;
-  const auto cycles = static_cast<double>(rows.count * design.columns());
-  share(workers.for_cycles(cycles), ceil_divide(rows.count, kTaskRows), [&](Tasks& tasks) {
-    Tile<double> tile(std::min(rows.count, kTileRows), design.columns());
-    while (tasks.next()) {
-      const Rows block = rows.slice(tasks.index() * kTaskRows, kTaskRows);
-      visit(tasks, [&](auto action) {
-        for (Index start = 0; start < block.count; start += kTileRows) {
-          design.read(block.slice(start, kTileRows), tile);
-          action(tile, block.slice(start, kTileRows));
-        }
-      });
-    }
-  });
-}
-
 void merge(Extents& total, const Extents& part) {
   if (part.root_weight == 0) return;
   total.root_weight = std::hypot(total.root_weight, part.root_weight);
@@ -120,17 +94,6 @@ Basis basis_of(const Extents& extents, const Table& table, std::shared_ptr<const
   return basis;
 }
 
-double weight_at(const Table& table, Index row) {
-  double weight = 1;
-  if (table.weights) table.weights->read({row, 1}, Destination::plain(&weight));
-  return weight;
-}
-
-/// Whether the tile holds only finite values: 0·x is NaN for any other.
-bool all_finite(Tile<double>& tile) {
-  return (tile.high.topRows(tile.padded).array() * 0).sum() == 0;
-}
-
 }  // namespace
 
 Rows spread_sample(Rows rows, std::span<Index> picks) {
@@ -147,76 +110,44 @@ Rows spread_sample(Rows rows, std::span<Index> picks) {
   return {0, count, picks.data()};
 }
 
-Basis survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
-             const Workers& workers) {
-  const Basis plain = plain_basis(terms, table, -kHeadroom);
+Basis centred_basis(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
+                    const Workers& workers) {
   const Extents empty{std::vector<Extent>(table.variables())};
-  Extents total = empty;
-  read_all(Design(table, plain), rows, workers, [&](Tasks& tasks, auto each_tile) {
+  if (rows.count == 0) return basis_of(empty, table, terms);
+  Reduction<Extents> total(scan_blocks(table, rows).count());
+  scan(table, rows, -kHeadroom, workers, [&](Tasks& tasks, auto each_tile) {
     Extents block = empty;
     Extents part = empty;
     each_tile([&](Tile<double>& tile, Rows) {
       measure(tile, table.weighted(), part);
       merge(block, part);
     });
-    tasks.in_order([&] { merge(total, block); });
+    total.add(tasks.index(), std::move(block), merge);
   });
-  return basis_of(total, table, terms);
+  return basis_of(total.take(), table, terms);
 }
 
-Basis pilot_survey(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms) {
+Basis sampled_basis(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
+                    const Workers& workers) {
   // The squared errors of all the shifts add up in the conditioning, so more of them need more
-  // rows.
-  if (const Index many = std::min(terms->features(), rows.count / 4); many > 64) {
+  // rows. Few rows leave few digits at stake, and little time for the sample.
+  constexpr Index kSample = 64;
+  constexpr Index kFewRows = kSample * kSample;
+  if (const Index many = std::min(terms->features(), rows.count / 4); many > kSample) {
     std::vector<Index> picks(many);
-    return survey(table, spread_sample(rows, picks), terms, {});
+    return centred_basis(table, spread_sample(rows, picks), terms, workers);
   }
-  std::array<Index, 64> picks;  // NOLINT(*-member-init): filled next
-  const Rows sample = spread_sample(rows, std::span(picks).first(rows.count < 4096 ? 16 : 64));
-  const Basis plain = plain_basis(terms, table, -kHeadroom);
+  std::array<Index, kSample> picks;  // NOLINT(*-member-init): filled next
+  const Rows sample =
+      spread_sample(rows, std::span(picks).first(rows.count < kFewRows ? kSample / 4 : kSample));
+  const Basis plain =
+      terms->linear() ? Basis{terms, {static_cast<std::size_t>(table.variables()), {0, -kHeadroom}}}
+                      : plain_basis(table, -kHeadroom);
   Tile<double> tile(sample.count, plain.columns());
   Design(table, plain).read(sample, tile);
   Extents extents{std::vector<Extent>(table.variables())};
   measure(tile, table.weighted(), extents);
   return basis_of(extents, table, terms);
-}
-
-void check_values(const Table& table, Rows rows, const Workers& workers) {
-  const Basis plain = plain_basis(nullptr, table, 0);
-  read_all(Design(table, plain), rows, workers, [&](Tasks& tasks, auto each_tile) {
-    std::optional<BadValue> first;
-    each_tile([&](Tile<double>& tile, Rows part) {
-      if (first || all_finite(tile)) return;
-      for (Index i = 0; i < part.count && !first; ++i) {
-        if (!std::isfinite(tile.high(i, 0))) {
-          first.emplace(part[i], table.variables(), weight_at(table, part[i]));
-        }
-        for (Index j = 1; j < tile.columns() && tile.high(i, 0) != 0 && !first; ++j) {
-          if (!std::isfinite(tile.high(i, j))) first.emplace(part[i], j - 1, tile.high(i, j));
-        }
-      }
-    });
-    tasks.in_order([&] {
-      if (first) throw BadValue(*first);
-    });
-  });
-}
-
-void mark_missing(const Table& table, bool* keep, const Workers& workers) {
-  const Basis plain = plain_basis(nullptr, table, 0);
-  read_all(Design(table, plain), table.all(), workers, [&](Tasks&, auto each_tile) {
-    each_tile([&](Tile<double>& tile, Rows part) {
-      if (all_finite(tile)) return;
-      for (Index j = 0; j < tile.columns(); ++j) {
-        for (Index i = 0; i < part.count; ++i) {
-          // The root of a negative weight is NaN too, but that is an error and not a gap.
-          if (std::isnan(tile.high(i, j)) && (j > 0 || std::isnan(weight_at(table, part[i])))) {
-            keep[part[i]] = false;
-          }
-        }
-      }
-    });
-  });
 }
 
 }  // namespace gramfit

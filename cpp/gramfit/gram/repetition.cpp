@@ -1,9 +1,9 @@
-#include "gramfit/gram/noise.h"
+#include "gramfit/gram/repetition.h"
 
 #include <array>
+#include <span>
 
-#include "gramfit/gram/cholesky.h"
-#include "gramfit/tiles/survey.h"
+#include "gramfit/tiles/centring.h"
 
 namespace gramfit {
 namespace {
@@ -29,27 +29,18 @@ double repetition_rate(const double* values, Index count) {
 
 }  // namespace
 
-void add_repetition_noise(const Design& design, Rows rows, Gram& gram) {
+void add_repetition_noise(const Design& design, Rows rows, Sums<Dd>& sums) {
   constexpr double kBias = 12 * kUnit;  // of a sum of one product, repeated
+  constexpr Index kLeastTiles = 16;     // fewer have not been credited with much averaging
   const Index count = std::min(rows.count / kTileRows, kTileRows);
-  if (count < 16) return;  // too few tiles to have been credited with much averaging
+  if (count < kLeastTiles) return;
   std::array<Index, kTileRows> picks{};
   Tile<double> tile(count, design.columns());
   design.fill(spread_sample(rows, std::span(picks).first(count)), tile);
   for (Index j = 0; j < tile.columns(); ++j) {
     const double bias = kBias * std::sqrt(repetition_rate(tile.high.col(j).data(), count));
-    gram.noise[j] = std::sqrt(square(gram.noise[j]) + bias * gram.sums(j, j).high);
+    sums.noise[j] = std::sqrt(square(sums.noise[j]) + bias * sums.diagonal(j).high);
   }
-}
-
-double worst_error(const Gram& gram, const Workers& workers) {
-  const auto w = inverse_factor(gram.sums, gram.sums.cols(), workers);
-  if (!w) return 1;
-  const MatrixXd distortion = (gram.noise.asDiagonal() * *w).array().square();
-  const double terms = distortion.leftCols(gram.terms()).rowwise().sum().maxCoeff();
-  const double all =
-      std::max(terms, distortion.rightCols(gram.basis.targets()).colwise().sum().maxCoeff());
-  return std::max(std::sqrt(terms * all * static_cast<double>(gram.rows)), all / 10);
 }
 
 }  // namespace gramfit

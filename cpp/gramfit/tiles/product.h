@@ -7,19 +7,23 @@
 
 namespace gramfit {
 
+/// For each output of a product, the target whose residual it is: y − A·x in place of A·x. An
+/// output beyond the end, or with −1, is A·x.
+using ResidualsOf = std::vector<Index>;
+
 /// Holds the matrix as blocks of columns, each with the list of its nonzero rows, so that sparse
 /// and triangular matrices cost only what they hold.
 template <class Scalar>
-class Mixer {
+class TileProduct {
  public:
   /// With `skip_zeros` off, a NaN in any input reaches the output.
-  explicit Mixer(const Matrix<Dd>& matrix, bool skip_zeros = true);
+  TileProduct(const Matrix<Dd>& matrix, const ResidualsOf& targets, bool skip_zeros = true);
 
   [[nodiscard]] Index outputs() const { return outputs_; }
 
-  /// out = in·matrix, rounded to Out. `in` may have columns to spare.
+  /// Writes the columns of `out` from `first` on, rounded to Out.
   template <class Out>
-  void apply(Tile<Scalar>& in, Tile<Out>& out) const;
+  void apply(Tile<Scalar>& in, Tile<Out>& out, Index first = 0) const;
 
  private:
   struct Block {
@@ -30,7 +34,7 @@ class Mixer {
   };
 
   template <Index kWidth, class Out>
-  static void apply_block(const Block& block, Tile<Scalar>& in, Tile<Out>& out);
+  static void apply_block(const Block& block, Tile<Scalar>& in, Tile<Out>& out, Index first);
 
   Index outputs_;
   std::vector<Block> blocks_;

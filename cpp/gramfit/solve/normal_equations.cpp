@@ -1,0 +1,234 @@
+#include "gramfit/solve/normal_equations.h"
+
+#include <utility>
+
+#include "gramfit/solve/error.h"
+#include "gramfit/solve/least_norm.h"
+
+namespace gramfit {
+namespace {
+
+/// The norms of the rows of map·W. For the map to raw coefficients they are their unit errors.
+template <class Scalar, class Real>
+VectorXd row_norms(const Sparse<Scalar>& map, const Matrix<Real>& w, Index rows) {
+  VectorXd squares = VectorXd::Zero(rows);
+  Vector<Real> column(rows);
+  for (Index c = 0; c < w.cols(); ++c) {
+    column.setZero();
+    for (Index j = 0; j < w.rows(); ++j) {
+      if (is_zero(w(j, c))) continue;
+      each_entry(map, j, [&](Index t, const Scalar& value) {
+        column[t] += static_cast<Real>(value) * w(j, c);
+      });
+    }
+    squares += column.template cast<double>().cwiseAbs2();
+  }
+  squares = squares.cwiseSqrt();
+  return squares;
+}
+
+/// The solution that is zero at the dependent columns.
+template <class Scalar, class Real>
+Answer<Scalar> basic_answer(const System<Scalar>& system, const Matrix<Real>& w,
+                            const VectorXd& variances, int steps) {
+  const Sums<Scalar>& sums = system.sums();
+  const Coordinates<Scalar>& coordinates = system.coordinates;
+  Answer<Scalar> answer{.rank = w.cols(), .distortion = 0};
+  for (Index j = 0; j < variances.size(); ++j) {
+    answer.distortion = larger(answer.distortion, variances[j] * square(sums.noise[j]));
+  }
+  answer.unit_errors = row_norms(coordinates.to_raw, w, coordinates.terms());
+  answer.x = Working<Scalar>(refined_solution(sums, w, steps));
+  answer.raw = coordinates.raw(answer.x);
+  answer.rss = system.residual_squares(answer.x);
+  answer.noise = sums.residual_noise(answer.x);
+  return answer;
+}
+
+template <class Scalar>
+Solution finish(const std::shared_ptr<const Gram>& gram, const System<Scalar>& system,
+                Answer<Scalar>& answer) {
+  const VectorXd norms = gram->norms();
+  double error = settle_errors(system, norms, answer);
+  Shifted<Scalar> shifted = system.coordinates.shifted(answer.x);
+  if (!answer.undetermined.empty()) error += 4 * kRoundoff<Scalar> * cancellation(shifted, norms);
+  Solution solution(gram->basis, std::move(shifted), answer.raw, norms);
+  solution.gram = gram;
+  solution.rows = gram->rows;
+  solution.residual_norms = norms_in_user_units(gram->basis, answer.rss);
+  if (!system.penalised()) solution.rank = answer.rank - system.coordinates.objective.intercept;
+  solution.undetermined = std::move(answer.undetermined);
+  solution.digits = digits_of(error);
+  return solution;
+}
+
+template <class Scalar>
+Combination directions(const System<Scalar>& system, const Matrix<Scalar>& working, double whole) {
+  Shifted<Scalar> shifted = system.coordinates.shifted_directions(working);
+  const VectorXd norms = system.gram().norms();
+  double parts = 0;
+  for (const auto column : shifted.colwise()) parts = larger(parts, combined_square(column, norms));
+  return {std::move(shifted), std::sqrt(parts) / whole};
+}
+
+std::optional<Solution> solve_in_float64(const std::shared_ptr<const Gram>& gram,
+                                         const System<Dd>& system, Covariance* covariance,
+                                         const Workers& workers) {
+  // The standard errors inherit the error of W. While double-double costs little, do not give away
+  // what precise sums hold.
+  constexpr Index kFewUnknowns = 64;
+  const bool precise = gram->precision != Precision::kFloat64;
+  const double most_inflation = precise && system.unknowns() <= kFewUnknowns ? 1e3 : 1e5;
+  const auto factor = float64_factor(system.sums(), false, workers);
+  if (!factor || factor->inflation > most_inflation) return std::nullopt;
+  if (!system.tolerance().clears(factor->variances)) return std::nullopt;
+  Answer<Dd> answer = basic_answer(system, factor->w, factor->variances, precise ? 3 : 2);
+  if (covariance != nullptr) {
+    *covariance = {gram->basis, directions<Dd>(system, factor->w.cast<Dd>(), 1)};
+  }
+  return finish(gram, system, answer);
+}
+
+/// What double-double could not tell from nothing, put to sums that it did not round.
+enum class Dependence : std::uint8_t { kExact, kRounding, kFalse };
+
+/// One generic combination of the null vectors, each in units of what it is allowed, stands for
+/// all. It is refined against the exact sums until it is small or stops shrinking.
+bool null_vectors_hold(const Sums<Big>& exact, const Factor<Dd>& factor, const VectorXd& allowed) {
+  constexpr double kLeastGain = 1e6;
+  const VectorXd floor = kNegligible * exact.norms() + std::sqrt(kSignificance) * exact.noise;
+  const Matrix<Big> shares = Matrix<Big>::NullaryExpr(allowed.size(), 1, [&](Index c, Index) {
+    const double most = allowed[c] + combined_square(factor.null.col(c), floor);
+    return most > 0 ? generic_factor(c) / std::sqrt(most) : 0;
+  });
+  Matrix<Big> probe = times<Big>(factor.null.cast<Big>(), shares);
+  for (double before = kInfinity;;) {
+    const Matrix<Big> gradient = times(exact.products, probe);
+    const double left = rounded(inner(probe, gradient)(0, 0));
+    if (left <= static_cast<double>(allowed.size())) return true;
+    if (!(left * kLeastGain < std::exchange(before, left))) return false;
+    newton_step(factor.w, gradient, probe);
+  }
+}
+
+/// Moves a singular system's answer to the least norm. How that step magnifies errors depends on
+/// the units and has no useful bound, so it is measured: by taking the step again from input that
+/// is off by far more than the noise.
+template <class Scalar>
+void shorten(const System<Scalar>& system, const Factor<Scalar>& factor, Dependence dependence,
+             Answer<Scalar>& answer) {
+  constexpr double kExaggeration = 100;
+  const Coordinates<Scalar>& coordinates = system.coordinates;
+  // An exact null vector errs as a solution does. Any other is as uncertain as what is left of it.
+  const bool exact = dependence == Dependence::kExact;
+  const double growth = kExaggeration * std::sqrt(answer.distortion);
+  const VectorXd errors = growth * factor.noise.cwiseSqrt();
+  const VectorXd slack =
+      exact ? VectorXd(errors / 2) : 2 * (factor.pivots + kSignificance * factor.noise).cwiseSqrt();
+
+  const Matrix<Scalar> generic = Matrix<Scalar>::NullaryExpr(
+      factor.w.cols(), 1, [](Index c, Index) { return generic_factor(c); });
+  const Matrix<Scalar> offset = times(factor.w, generic);
+  const auto perturbed = [&](Matrix<Scalar> columns, const VectorXd& amounts) {
+    for (Index c = 0; c < columns.cols(); ++c) {
+      const Scalar amount = generic_factor(-2 - c) * amounts[c];
+      add_multiple(&columns(0, c), amount, offset.data(), columns.rows());
+    }
+    return columns;
+  };
+  NullSpace<Scalar> other_null(coordinates, perturbed(factor.null, errors));
+  if (!exact) other_null.clean(slack, answer.unit_errors);
+  Working<Scalar> other_x(perturbed(answer.x, growth * answer.noise.cwiseSqrt()));
+  Raw<Scalar> other_raw = coordinates.raw(other_x);
+  other_null.shorten(other_x, other_raw);
+
+  NullSpace<Scalar> null(coordinates, factor.null);
+  answer.undetermined = null.clean(slack, answer.unit_errors);
+  null.shorten(answer.x, answer.raw);
+  answer.measured = (other_raw - answer.raw).template cast<double>().cwiseAbs();
+}
+
+/// A generic null vector, scaled so that rows which obey the dependences give it at most 1.
+template <class Scalar>
+Combination unknown_direction(const System<Scalar>& system, const Factor<Scalar>& factor,
+                              Dependence dependence) {
+  const VectorXd rounding = 16 * kUnit * system.sums().norms();  // of a new row, in float64
+  const double root_weight = system.gram().sums.norms()[0];
+  const auto share = [&](Index c, Index) {
+    const double left = (dependence == Dependence::kExact ? 0 : factor.pivots[c]) +
+                        factor.allowed[c] + combined_square(factor.null.col(c), rounding);
+    return generic_factor(c) * root_weight / unknown_scale(std::sqrt(left));
+  };
+  const Matrix<Scalar> shares = Matrix<Scalar>::NullaryExpr(factor.null.cols(), 1, share);
+  Shifted<Scalar> probe = system.coordinates.shifted_directions(times(factor.null, shares));
+  return {std::move(probe), kMostDdCancellation};
+}
+
+template <class Scalar>
+Solution solve_by_rank(const std::shared_ptr<const Gram>& gram, const System<Scalar>& system,
+                       const Factor<Scalar>& factor, Dependence dependence,
+                       Covariance* covariance) {
+  Answer<Scalar> answer = basic_answer(system, factor.w, factor.variances(), 2);
+  if (factor.null.cols() > 0) shorten(system, factor, dependence, answer);
+  if (covariance != nullptr) {
+    *covariance = {gram->basis, directions(system, factor.w, 1), {}, answer.undetermined};
+    if (factor.null.cols() > 0) covariance->unknown = unknown_direction(system, factor, dependence);
+  }
+  return finish(gram, system, answer);
+}
+
+}  // namespace
+
+std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>& gram,
+                                               const Objective& objective, bool at_hand,
+                                               Covariance* covariance, const Workers& workers) {
+  require_rows(gram->rows);
+  const bool certified = gram->precision == Precision::kCertified;
+  const bool more_passes = at_hand && !certified;
+
+  const System<Dd> system(*gram, objective);
+  std::optional<Solution> solution = solve_in_float64(gram, system, covariance, workers);
+  if (solution && solution->settled()) return solution;
+  const bool zero_terms = (system.sums().noise.head(system.unknowns()).array() == 0).any();
+  if (more_passes && gram->precision == Precision::kFloat64 && !zero_terms) return std::nullopt;
+
+  Factor<Dd> factor = rank_factor(system.sums(), system.tolerance(), workers);
+  std::optional<System<Big>> exact;
+  Dependence dependence = Dependence::kExact;
+  // Nothing can hide in a column of zeros, nor once there are as many pivots as rows.
+  const bool all_rows_used = factor.w.cols() == gram->rows && !system.penalised();
+  if ((factor.noise.array() > 0).any() && !all_rows_used) {
+    if (more_passes) return std::nullopt;
+    const Sums<Big>& sums = exact.emplace(*gram, objective).sums();
+    dependence = gram->exact && null_vectors_hold(sums, factor, 0 * factor.allowed) &&
+                         gram->rounding.resolution == 0
+                     ? Dependence::kExact
+                 : null_vectors_hold(sums, factor, factor.allowed) ? Dependence::kRounding
+                                                                   : Dependence::kFalse;
+  }
+  const bool big_affordable = certified && gram->terms() <= kMaxBigTerms;
+  if (dependence != Dependence::kFalse || !big_affordable) {
+    // A column that was set aside may need later ones too.
+    newton_step(factor.w, times(system.sums().products, factor.null), factor.null);
+    solution = solve_by_rank(gram, system, factor, dependence, covariance);
+    if (dependence == Dependence::kFalse) solution->digits = 0;
+    if (solution->settled()) return solution;
+  }
+  if (more_passes) return std::nullopt;
+  if (!big_affordable) return solution;
+
+  if (!exact) exact.emplace(*gram, objective);
+  return solve_by_rank(gram, *exact, rank_factor(exact->sums(), exact->tolerance(), workers),
+                       Dependence::kRounding, covariance);
+}
+
+bool spans_constant(const Solution& solution, const Workers& workers) {
+  if (!solution.gram) return solution.centred;
+  const auto rank = [&](bool intercept) {
+    return solve_normal_equations(solution.gram, {.intercept = intercept}, false, nullptr, workers)
+        ->rank;
+  };
+  return rank(true) < (solution.rank >= 0 ? solution.rank : rank(false));
+}
+
+}  // namespace gramfit
