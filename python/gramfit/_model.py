@@ -1,7 +1,10 @@
 """The model that the options describe, for data of one schema."""
 
 from functools import lru_cache
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from gramfit._arrays import Floats
 from gramfit._input.arguments import as_table
@@ -26,6 +29,8 @@ class Model:
         self.objective = core.Objective(
             self.intercept, options.l2, options.l1, options.positive, options.penalize_intercept
         )
+        plain = options.missing == "raise" and set(schema.kinds) == {"number"}
+        self._plain_row = (schema.width,) if plain else None
 
     def replace(self, **changes: Any) -> "Model":
         return make_model(self.schema, self.options.replace(**changes))
@@ -36,6 +41,10 @@ class Model:
 
     def read(self, X: Any, y: Any = None, weights: Any = None, **labels: Any) -> Data:
         """Read new rows by the columns and levels of the training data."""
+        if type(X) is np.ndarray and y is weights is None and not labels:
+            fitting = X.shape[1:] == self._plain_row and X.dtype.kind in "fiu"
+            if fitting:  # nothing to convert, which for few rows would be most of the time taken
+                return Data(len(X), (X,), (), None, None, self.schema)
         X = as_table(X, self.schema)
         data = Reader(self.options, self.schema, partial=y is None).read(X, y, weights, **labels)
         if y is not None and (given := data.schema.n_targets) != self.schema.n_targets:
@@ -75,5 +84,10 @@ _cached_model = lru_cache(maxsize=64)(Model)
 
 
 def make_model(schema: Schema, options: Options) -> Model:
-    """`Model`, cached for arrays: building the terms takes longer than a small fit."""
-    return _cached_model(schema, options) if schema.columns is None else Model(schema, options)
+    """`Model`, cached: building the terms takes longer than a small fit."""
+    # Names of other types can be equal and yet print differently, as 1, 1.0 and True do.
+    if schema.columns or schema.y_names:
+        names = chain(schema.columns or (), schema.y_names or (), *filter(None, schema.levels))
+        if not set(map(type, names)) <= {str, int}:
+            return Model(schema, options)
+    return _cached_model(schema, options)

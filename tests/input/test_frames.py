@@ -291,3 +291,19 @@ def test_columns_that_share_one_array(order, picked):
     table = pd.DataFrame({j: values[:, j] for j in picked}, copy=False)
     expected = gf.least_squares(values[:, picked], values[:, 5])
     assert gf.least_squares(table, values[:, 5]).params.tolist() == expected.params.tolist()
+
+
+def test_columns_of_scattered_pandas_blocks_keep_their_places():
+    values = np.random.default_rng(0).integers(0, 50, (40, 6))
+    dtypes = ["f8", "i4", "f8", "Int64", "i4", "f8"]
+    table = pd.DataFrame(values).astype(dict(enumerate(dtypes))).copy()[[5, 1, 0, 3, 2, 4]]
+    fit = gf.least_squares(table, 2)
+    assert fit.names == ["5", "1", "0", "3", "4"]
+    whole = gf.least_squares(values[:, [5, 1, 0, 3, 4]], values[:, 2])
+    np.testing.assert_allclose(fit.params, whole.params, rtol=1e-11)
+
+
+def test_names_that_are_equal_but_print_differently_share_no_model():
+    for name in (1, 1.0, True):
+        table = pd.DataFrame([[0.0], [1], [3]], columns=pd.Index([name], dtype=object))
+        assert gf.least_squares(table, [1, 2, 3]).names == [str(name)]

@@ -108,7 +108,7 @@ def test_many_python_threads_update_one_gram():
 @pytest.mark.parametrize(
     ("busy_in", "job"),
     [
-        ("gramfit._solvers.gram.Sums.plus", lambda gram: gram.update([3], [4]).n_rows),
+        ("gramfit._input.buffer.Buffer.write", lambda gram: gram.update([3], [4]).n_rows),
         ("gramfit._results.estimate.Estimate.rank", lambda gram: gram.solve().stderr),
     ],
     ids=["update", "stderr"],

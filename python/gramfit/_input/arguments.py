@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gramfit._input.containers import is_frame, is_name, refuse_dask
+from gramfit._input.containers import is_frame, is_name, library_of, refuse_dask
 from gramfit._input.fields import Field, read_array
 from gramfit._input.labels import Labels, crossed, read_labels
 from gramfit._input.schema import Schema, place_of
 
 if TYPE_CHECKING:
-    from gramfit._input.frames import Series
+    from gramfit._input.frames import Column
 
 
 class Arguments:
@@ -22,27 +22,34 @@ class Arguments:
 
     def __init__(self, X: Any, others: dict[str, Any], also_features: Container[Hashable]) -> None:
         """A column that gives labels stays a feature if it is among `also_features`."""
-        if not is_frame(X) and hasattr(X, "collect"):
-            raise TypeError("X is a lazy frame; pass X.collect(), or an iterable of its batches")
         self._values = {"X": X} | {name: v for name, v in others.items() if v is not None}
+        tables = {}
         for name, value in self._values.items():
-            refuse_dask(name, value)
-        self._columns: dict[str, tuple[dict[Hashable, Series], bool]] = {}
-        tables = {name: value for name, value in self._values.items() if is_frame(value)}
+            if type(value) in (np.ndarray, str):
+                continue
+            if is_frame(value):
+                tables[name] = value
+            elif name == "X" and hasattr(X, "collect"):
+                raise TypeError(
+                    "X is a lazy frame; pass X.collect(), or an iterable of its batches"
+                )
+            else:
+                refuse_dask(name, value)
+        self._columns: dict[str, tuple[dict[Hashable, Column], bool]] = {}
         if tables:
             from gramfit._input import frames
 
             frames.check_aligned(tables)
             self._columns = {name: frames.columns_of(value, name) for name, value in tables.items()}
-        table = self._columns["X"][0] if "X" in tables else {}
-        taken: set[Hashable] = set()
+        self._features = table = self._columns["X"][0] if "X" in tables else {}
         for name, value in others.items():
             if value is not None and (wanted := _named_columns(name, value, table)):
                 _require(table, wanted, f"{name}=")
                 self._columns[name] = {n: table[n] for n in wanted}, isinstance(value, list)
-                numeric = name in ("y", "weights", "times")
-                taken.update(n for n in wanted if numeric or n not in also_features)
-        self._features = {name: series for name, series in table.items() if name not in taken}
+                self._features = dict(self._features)
+                for column in wanted:
+                    if name in ("y", "weights", "times") or column not in also_features:
+                        self._features.pop(column, None)
 
     def features(
         self, categorical: dict[Hashable, Any] | None, like: Schema | None, partial: bool
@@ -63,32 +70,27 @@ class Arguments:
 
         from gramfit._input import frames
 
-        columns, (table, is_table) = self._features, self._columns["X"]
-        if not is_table:
+        columns = self._features
+        if not self._columns["X"][1]:
             columns = {"x0" if name in (None, "") else name: s for name, s in columns.items()}
-        elif like and like.columns is not None:
+        elif like and like.columns is not None and like.columns != tuple(columns):
             _require(columns, like.columns, "the fit")
             columns = {name: columns[name] for name in like.columns}
         if like:
+            schema = _matched(like, len(columns), (len(X), len(columns)))
             named = zip(columns, like.levels, strict=False)
             declared: dict[Hashable, Any] = {name: v for name, v in named if v is not None}
         else:
             declared = categorical or {}
             _require(columns, declared, "categorical=")
-        levels, backend = tuple(map(declared.get, columns)), frames.backend_of(table.values())
-        schema = Schema(len(columns), columns=tuple(columns), levels=levels, backend=backend)
-        schema = _matched(like, len(columns), (len(X), len(columns))) if like else schema
-        fields: list[Field | Labels] = []
-        for name, series in columns.items():
-            if name not in declared and (like or not frames.is_categorical(series)):
-                fields.append(frames.series_field(series, place_of("X", name)))
-            elif partial and declared.get(name) is None and not frames.lists_levels(series):
-                raise ValueError(
-                    f"one chunk cannot tell all the levels of column {name!r}; "
-                    f"list them with categorical={{{name!r}: [...]}}"
-                )
-            else:
-                fields.append(frames.series_labels(series, place_of("X", name)))
+            levels = tuple(map(declared.get, columns)) if declared else (None,) * len(columns)
+            schema = Schema(len(columns), (), tuple(columns), levels, backend=library_of(X))
+        fields = [
+            column
+            if type(column) is np.ndarray and name not in declared
+            else frames.read_feature(column, name, declared, like is not None, partial)
+            for name, column in columns.items()
+        ]
         return fields, schema, len(X)
 
     def refuse_features_beyond(self, known: tuple[Hashable, ...]) -> None:
@@ -121,7 +123,7 @@ class Arguments:
         fields = []
         for column, series in columns.items():
             _check_rows(name, len(series), rows)
-            fields.append(frames.series_field(series, place_of(name, column) if named else name))
+            fields.append(frames.column_field(series, place_of(name, column) if named else name))
         return tuple(fields), (len(columns),) if is_table else (), tuple(columns) if named else None
 
     def column(self, name: str, rows: int) -> Field | None:
@@ -142,7 +144,7 @@ class Arguments:
         if name in self._columns:
             from gramfit._input import frames
 
-            columns = [frames.series_labels(s, name) for s in self._columns[name][0].values()]
+            columns = [frames.column_labels(s, name) for s in self._columns[name][0].values()]
             if not columns or (len(columns) > 1 and name != "groups"):
                 why = "; clustering in several ways at once is not available" * (name == "clusters")
                 raise ValueError(f"{name} takes one column, but has {len(columns)}{why}")
@@ -173,7 +175,7 @@ def as_table(X: Any, like: Schema) -> Any:
     return frames.to_frame({n: v if np.ndim(v) else [v] for n, v in X.items()}, like.backend)
 
 
-def _named_columns(argument: str, value: Any, table: dict[Hashable, "Series"]) -> list[Any]:
+def _named_columns(argument: str, value: Any, table: dict[Hashable, "Column"]) -> list[Any]:
     """The columns that an argument names, if it does not hold a value for each row instead."""
     if isinstance(value, str) or (table and isinstance(value, int | np.integer)):
         return [value]

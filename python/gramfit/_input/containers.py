@@ -7,6 +7,8 @@ from functools import lru_cache
 from numbers import Integral, Number
 from typing import Any
 
+import numpy as np
+
 from gramfit._options import flag
 
 _FRAME_TYPES = {
@@ -18,14 +20,18 @@ _FRAME_TYPES = {
 
 def is_frame(value: object) -> bool:
     """Whether this is a table or a column of pandas, polars or Arrow. It imports none of them."""
+    return library_of(value) is not None
+
+
+def library_of(value: object) -> str | None:
     kind: type = type(value)
-    return _is_frame_type(kind)
+    return _library_of(kind)
 
 
 @lru_cache(maxsize=64)
-def _is_frame_type(kind: type) -> bool:
+def _library_of(kind: type) -> str | None:
     ancestors = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
-    return any(name in _FRAME_TYPES.get(package, ()) for package, name in ancestors)
+    return next((lib for lib, name in ancestors if name in _FRAME_TYPES.get(lib, ())), None)
 
 
 def is_name(value: object) -> bool:
@@ -48,8 +54,8 @@ def refuse_batches(X: Any) -> None:
 
 
 def is_dask(value: object) -> bool:
-    dask = hasattr(value, "__dask_graph__") and sys.modules.get("dask")
-    return bool(dask and dask.is_dask_collection(value))
+    dask = sys.modules.get("dask")
+    return bool(dask and hasattr(value, "__dask_graph__") and dask.is_dask_collection(value))
 
 
 def refuse_dask(name: str, value: object) -> None:
@@ -76,8 +82,8 @@ def batches(stream: Iterable[Any], y: Any, weights: Any) -> Iterator[tuple[Any, 
     for index, batch in enumerate(stream):
         if y is not None:
             yield batch, y, weights
-        elif isinstance(batch, tuple | list) and len(batch) in (2, 3):
-            if isinstance(batch[0], Number):  # a row of a table, not a batch
+        elif isinstance(batch, (tuple, list)) and len(batch) in (2, 3):
+            if type(batch[0]) is not np.ndarray and isinstance(batch[0], Number):  # a table's row
                 raise TypeError("y is required, unless X is an iterable of (X, y) batches")
             if len(batch) == 3 and weights is not None:
                 raise TypeError(f"batch {index} has weights of its own, beside weights={weights!r}")
@@ -89,15 +95,10 @@ def batches(stream: Iterable[Any], y: Any, weights: Any) -> Iterator[tuple[Any, 
             )
 
 
-@contextmanager
-def in_batch(index: int, noun: str = "batch") -> Iterator[None]:
-    """Say which batch a complaint about the data belongs to."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if type(error) not in (TypeError, ValueError):
-            raise
-        raise type(error)(f"{noun} {index}: {error}") from None
+def in_batch(error: Exception, index: int, noun: str = "batch") -> None:
+    """If the error is a complaint about the data, make it say which batch it belongs to."""
+    if type(error) in (TypeError, ValueError):
+        error.args = (f"{noun} {index}: {error}",)
 
 
 @contextmanager

@@ -48,8 +48,11 @@ def map_rows(predict: Callable[[Any], Any], X: Any, names: list[str]) -> Any:
 
 
 def _in_block(of_block: Callable[..., _T], index: int, *block: Any) -> _T:
-    with in_batch(index, "block"):
+    try:
         return of_block(*block)
+    except Exception as error:
+        in_batch(error, index, "block")
+        raise
 
 
 def _predict_frame(predict: Callable[[Any], Any], names: list[str], frame: Any) -> Any:

@@ -48,8 +48,10 @@ class Data(NamedTuple):
         return weighed if self.keep is None else weighed & self.keep
 
     def check_values(self, threads: int | None) -> None:
-        with self.explained():
+        try:
             core.check_values(self, threads_for(self.rows * self.schema.width, threads))
+        except BadValue as bad:
+            raise self.explain(bad) from None
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -98,9 +100,19 @@ class Reader(NamedTuple):
                 raise ValueError("y has no columns")
         if rows == 0 and not self.partial:
             raise ValueError("X and y have no rows")
+        fields: Any = features
+        coded = {}
+        if Labels in set(map(type, features)):
+            fields = (field for field in features if not isinstance(field, Labels))
+            named = zip(schema.columns or (), features, strict=False)
+            coded = {place_of("X", name): f for name, f in named if isinstance(f, Labels)}
+        kinds, y_kinds = tuple(map(kind_of, features)), tuple(map(kind_of, targets))
+        differ = kinds != schema.kinds or y_kinds not in ((), schema.y_kinds)
+        if differ and not (self.like and self.like.y_kinds):
+            schema, differ = schema._replace(kinds=kinds, y_kinds=y_kinds), False
         data = Data(
             rows,
-            tuple(field for field in features if not isinstance(field, Labels)),
+            tuple(fields),
             targets,
             arguments.column("weights", rows),
             None,
@@ -108,31 +120,15 @@ class Reader(NamedTuple):
             arguments.labels(label_name, rows),
             arguments.column("times", rows),
         )
-        data = self._with_kinds(data, features)
-        coded = {
-            place_of("X", name): f
-            for name, f in zip(schema.columns or (), features, strict=False)
-            if isinstance(f, Labels)
-        }
+        if differ:
+            places = [place_of("X", name) for name in schema.columns or range(len(features))]
+            powers = self.closed and self.options.degree > 1
+            _check_kinds(data, features, schema.kinds, places, powers)
+            _check_kinds(data, targets, schema.y_kinds, schema.y_places(), powers=False)
         data = self._mark_missing(data, coded | ({label_name: data.labels} if data.labels else {}))
         if data.n_dropped == rows and schema.columns and not (self.like or self.partial):
             _refuse_empty_column(data, features)
         return self._with_dummies(data, features) if coded else data
-
-    def _with_kinds(self, data: Data, columns: list[Field | Labels]) -> Data:
-        """Note what the columns hold, or else check it against what they held before."""
-        schema = data.schema
-        kinds = tuple(map(kind_of, columns))
-        y_kinds = tuple(map(kind_of, data.targets))
-        if kinds == schema.kinds and y_kinds in ((), schema.y_kinds):
-            return data
-        if not (self.like and self.like.y_kinds):
-            return data._replace(schema=schema._replace(kinds=kinds, y_kinds=y_kinds))
-        places = [place_of("X", name) for name in schema.columns or range(len(columns))]
-        powers = self.closed and self.options.degree > 1
-        _check_kinds(data, columns, schema.kinds, places, powers)
-        _check_kinds(data, data.targets, schema.y_kinds, schema.y_places(), powers=False)
-        return data
 
     def _mark_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
         if self.options.missing == "raise":

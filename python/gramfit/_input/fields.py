@@ -44,6 +44,8 @@ _PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9, "ps": 1e12, "fs": 1e15, "as": 1e
 
 def read_array(value: Any, name: str) -> tuple[Field, tuple[int, ...]]:
     """Return the field and the shape of anything that numpy or scipy.sparse holds."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub" and value.ndim in (1, 2):
+        return value, value.shape
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(value):
         if value.ndim == 2 and name == "X":

@@ -4,8 +4,12 @@ import os
 import threading
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from gramfit._input.buffer import Buffer, capacity_for, form_of, layout_of
 from gramfit._input.containers import batches, in_batch, is_dask, progress_bar
 from gramfit._input.data import Data, Reader
+from gramfit._input.fields import kind_of
 from gramfit._model import Model, make_model
 from gramfit._native import core
 from gramfit._options import Categorical, Options, flag
@@ -15,6 +19,9 @@ from gramfit._results.fit import Fit
 
 _NO_ROWS = "there are no rows to fit: none were given, or none has weight"
 _SHAPING = ("degree", "interactions", "intercept")  # the options that sums depend on
+
+#: Higher powers can overflow. Only summing shows that, and the error belongs to the batch at fault.
+_MOST_BUFFERED_DEGREE = 8
 
 
 class Sums(NamedTuple):
@@ -36,15 +43,20 @@ class Sums(NamedTuple):
         like = self.model.schema if self.model else None
         return Reader(self.options, like, partial=True, closed=True).read(X, y, weights)
 
+    def admitting(self, data: Data) -> "Sums":
+        """With the columns of some rows checked and their tallies added, but nothing summed."""
+        model = make_model(data.schema, self.options)
+        total = self.plus(Sums(self.options, model, None, data.n_dropped, data.weights is not None))
+        return total if self.gram else total._replace(model=model)
+
     def plus_data(self, data: Data) -> "Sums":
         if not data.rows:
             return self
-        model = make_model(data.schema, self.options)
-        total = self.plus(Sums(self.options, model, None, data.n_dropped, data.weights is not None))
-        model = total.settled() if self.gram else model
+        total = self.admitting(data)
+        model = total.settled()
         gram = model.gram(model.view(data), self.gram)
         if gram.rows:
-            return total._replace(model=model, gram=gram)
+            return total._replace(gram=gram)
         # Rows without weight settle the columns, but not their kinds.
         schema = data.schema._replace(kinds=(), y_kinds=())
         return total._replace(model=self.model or make_model(schema, self.options))
@@ -106,23 +118,102 @@ class Sums(NamedTuple):
         return Sums.restore, (self.state(),)
 
 
+class Accumulator:
+    """Sums that grow in place. Small batches are checked as they come, but summed together.
+
+    Its state changes by single assignments, so neither a failure nor a fork finds it half made.
+    """
+
+    def __init__(self, sums: Sums) -> None:
+        # Sums whose tallies include the buffer's; the buffer; its rows; and those with weight.
+        self._state: tuple[Sums, Buffer | None, int, int] = (sums, None, 0, 0)
+        self.options = sums.options
+
+    @property
+    def n_rows(self) -> int:
+        sums, _, _, live = self._state
+        return sums.n_rows + live
+
+    @property
+    def n_dropped(self) -> int:
+        return self._state[0].n_dropped
+
+    def total(self) -> Sums:
+        """The sums of all rows. The buffer is given up."""
+        self._state = (sums := self._summed(), None, 0, 0)
+        return sums
+
+    def add(self, X: Any, y: Any, weights: Any) -> None:
+        sums, buffer, _, _ = self._state
+        form = form_of(X, y, weights)
+        if buffer and form and form == buffer.form and 0 < 2 * len(X) <= buffer.capacity:
+            # The reader would take longer than the sums do.
+            members = (len(X), (X,), (y,), weights, None, buffer.schema, None, None)
+            self._hold(tuple.__new__(Data, members), buffer)
+        elif is_dask(X):
+            self._state = (self._summed().plus_rows(X, y, weights), None, 0, 0)
+        elif (data := sums.read(X, y, weights)).rows:
+            model = sums.model or make_model(data.schema, self.options)
+            capacity = capacity_for(data, model.size)
+            if 2 * data.rows > capacity or self.options.degree > _MOST_BUFFERED_DEGREE:
+                self._state = (self._summed().plus_data(data), None, 0, 0)
+            elif buffer and buffer.layout == layout_of(data):
+                self._hold(data, buffer)
+            else:
+                # Gaps, and numbers where there were booleans, need the reader for every batch.
+                alike = form and data.schema.kinds == (kind_of(X),)
+                strict = self.options.missing == "raise"
+                self._hold(data, Buffer(data, capacity, form if alike and strict else None))
+
+    def _hold(self, data: Data, buffer: Buffer) -> None:
+        sums, present, filled, live = self._state
+        if buffer is not present:
+            sums, filled, live = self._summed().admitting(data), 0, 0
+            if not sums.gram:  # a pass over no weight, so that the core refuses too large a model
+                model = sums.settled()
+                model.gram(model.view(data._replace(keep=np.zeros(data.rows, bool))))
+        else:
+            if filled + data.rows > buffer.capacity:
+                sums, _, filled, live = self._state = (self._summed(), buffer, 0, 0)
+            if data.keep is not None:
+                sums = sums._replace(n_dropped=sums.n_dropped + data.n_dropped)
+        buffer.write(data, filled)  # first, since copying is the quicker way to fetch the rows
+        data.check_values(self.options.threads)
+        weighed = data.live()
+        if more := data.rows if weighed is None else int(np.count_nonzero(weighed)):
+            self._state = (sums, buffer, filled + data.rows, live + more)
+        else:  # such rows may settle the columns, but not their kinds
+            self._state = (self._summed().plus_data(data), None, 0, 0)
+
+    def _summed(self) -> Sums:
+        sums, buffer, filled, _ = self._state
+        if not (buffer and filled):
+            return sums
+        model = sums.settled()
+        return sums._replace(gram=model.gram(model.view(buffer.first(filled)), sums.gram))
+
+
 def sum_pieces(options: Options, X: Any, y: Any, weights: Any, progress: bool) -> Sums:
     """The sums of a Dask collection, or of all of an iterable of batches."""
-    sums = Sums(options)
     if is_dask(X):
-        return sums.plus_rows(X, y, weights, flag("progress", progress))
+        return Sums(options).plus_rows(X, y, weights, flag("progress", progress))
+    rows = Accumulator(Sums(options))
     with progress_bar(progress, None, " rows") as report:
         for index, batch in enumerate(batches(X, y, weights)):
-            with in_batch(index):
-                sums = sums.plus_rows(*batch)
-            report(sums.n_rows)
-    return sums
+            try:
+                rows.add(*batch)
+            except Exception as error:
+                in_batch(error, index)
+                raise
+            if progress:
+                report(rows.n_rows)
+    return rows.total()
 
 
 class Gram:
     """The cross-products of the rows seen so far: exact least squares, one chunk at a time.
 
-    Its size does not depend on the number of rows. Neither the sizes of the chunks nor the order in
+    Its size does not grow with the number of rows. Neither the sizes of the chunks nor the order in
     which Grams are added changes the answer beyond the promised digits. The options are those of
     `least_squares`.
 
@@ -144,18 +235,18 @@ class Gram:
         categorical: Categorical = None,
         threads: int | None = None,
     ) -> None:
-        self._sums = Sums(Options.of(locals()))
+        self._rows = Accumulator(Sums(Options.of(locals())))
         self._locks: dict[int, threading.Lock] = {}
 
     @property
     def n_rows(self) -> int:
         """The number of rows with weight so far."""
-        return self._sums.n_rows
+        return self._rows.n_rows
 
     @property
     def n_dropped(self) -> int:
         """The number of rows left out under ``missing="drop"``."""
-        return self._sums.n_dropped
+        return self._rows.n_dropped
 
     def update(self, X: Any, y: Any, weights: Any = None) -> "Gram":
         """Add rows in place, and return the Gram. If that fails, it stays as it was.
@@ -168,9 +259,8 @@ class Gram:
         >>> gf.Gram().update([1, 2], [3, 5]).update([3], [7]).n_rows
         3
         """
-        # A lock that was held at a fork would never be released in the child, so each has its own.
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
-            self._sums = self._sums.plus_rows(X, y, weights)
+        with self._lock():
+            self._rows.add(X, y, weights)
         return self
 
     def solve(self, *, l2: float = 0, l1: float = 0, positive: bool = False) -> Fit:
@@ -181,32 +271,41 @@ class Gram:
         >>> gf.Gram().update([-1, 0, 1], [99, 100, 101]).solve(l2=2).params
         array([100. ,   0.5])
         """
-        return Fit(self._sums.solve(l2=l2, l1=l1, positive=positive).warn_of_trouble())
+        return Fit(self._sums().solve(l2=l2, l1=l1, positive=positive).warn_of_trouble())
 
     def __add__(self, other: "Gram") -> "Gram":
         if not isinstance(other, Gram):
             return NotImplemented
-        return Gram._of(self._sums.plus(other._sums))
+        return Gram._of(self._sums().plus(other._sums()))
 
     def __radd__(self, other: int) -> "Gram":
         """Let `sum` start from 0."""
         return self.__copy__() if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={getattr(self._sums.options, name)}" for name in _SHAPING)
+        options = ", ".join(f"{name}={getattr(self._rows.options, name)}" for name in _SHAPING)
         return f"Gram({options}; {self.n_rows} rows)"
 
     def __copy__(self) -> "Gram":
-        return Gram._of(self._sums)
+        return Gram._of(self._sums())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._sums.state()
+        return self._sums().state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._sums, self._locks = Sums.restore(state), {}
+        self._rows, self._locks = Accumulator(Sums.restore(state)), {}
+
+    def _lock(self) -> threading.Lock:
+        """One that was held at a fork would never be released in the child, so each has its own."""
+        pid = os.getpid()
+        return self._locks.get(pid) or self._locks.setdefault(pid, threading.Lock())
+
+    def _sums(self) -> Sums:
+        with self._lock():
+            return self._rows.total()
 
     @classmethod
     def _of(cls, sums: Sums) -> "Gram":
         gram = cls()
-        gram._sums = sums
+        gram._rows = Accumulator(sums)
         return gram

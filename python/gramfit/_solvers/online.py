@@ -19,7 +19,7 @@ def sgd_on_batches(
     seen = Sums(options)  # it settles the columns and counts, and sums nothing
     with progress_bar(progress, None, " steps") as report:
         for index, batch in enumerate(stream):
-            with in_batch(index):
+            try:
                 data = seen.read(*batch)
                 if data.rows == 0:
                     continue
@@ -34,6 +34,9 @@ def sgd_on_batches(
                 table = model.view(data)
                 with table.explained():
                     going = solver.step(table, model.threads(data.rows))
+            except Exception as error:
+                in_batch(error, index)
+                raise
             report(index + 1)
             if not going:
                 break
