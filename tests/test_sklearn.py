@@ -327,3 +327,25 @@ def test_ridge_cv_chooses_by_squared_error_where_a_fold_has_one_row():
     assert chosen.alpha_ == 0.1
     exact = ours.RidgeCV([1000, 0.1]).fit(x, observed)
     assert_allclose(chosen.best_score_, exact.best_score_, rtol=1e-10)
+
+
+def test_a_refit_to_an_array_forgets_the_names():
+    table = pd.DataFrame({"a": [0.0, 1, 2, 4], "b": [1.0, 0, 3, 2]})
+    model = ours.Ridge().fit(table, table["a"])
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(table[["b", "a"]])
+    assert not hasattr(model.fit(table.to_numpy(), table["a"]), "feature_names_in_")
+
+
+@pytest.mark.parametrize("targets", [(), (1,), (3,)])
+@pytest.mark.parametrize(
+    "options", [{}, {"alpha_per_target": True}, {"store_cv_results": True}, {"cv": 3}], ids=str
+)
+def test_ridge_cv_ends_on_the_ridge_fit_of_its_alpha(options, targets):
+    rng = np.random.default_rng(0)
+    features, target = rng.normal(size=(30, 4)), rng.normal(size=(30, *targets))
+    target = (target.T + features[:, 0] * rng.uniform(0, 3, (*targets, 1))).T
+    model = ours.RidgeCV([0.1, 3, 100], **options).fit(features, target)
+    ridge = ours.Ridge(model.alpha_).fit(features, target)
+    np.testing.assert_allclose(model.coef_, ridge.coef_, rtol=1e-10, strict=True)
+    np.testing.assert_allclose(model.intercept_, ridge.intercept_, rtol=1e-10, strict=True)

@@ -5,12 +5,12 @@ from functools import wraps
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
-import narwhals as nw
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gramfit._arrays import Floats, frozen
+from gramfit._input import frames
 from gramfit._input.containers import is_frame, refuse_dask
 from gramfit._input.data import DROP_HINT
 from gramfit._options import flag
@@ -127,17 +127,32 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         return X, y, weights
 
     def _features(self, X: Any, reset: bool) -> Any:
-        table = X
-        if not (_is_numeric_array(X) and X.ndim == 2) and not _is_numeric_frame(X):
+        names, table = _numeric_columns(X), X
+        if names is None and not (_is_numeric_array(X) and X.ndim == 2):
             table = check_array(
                 X, accept_sparse=True, ensure_all_finite=False, estimator=self, input_name="X"
             )
+        elif reset:  # validate_data takes longer than a small fit; it is left the complaints
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            if names:
+                self.feature_names_in_ = np.array(names, object)
+            return X
+        elif (X.shape[1], names or []) == (
+            getattr(self, "n_features_in_", None),
+            list(getattr(self, "feature_names_in_", ())),
+        ):
+            return X
         validate_data(self, X if is_frame(X) else table, reset=reset, skip_check_array=True)
         return table
 
     def _numbers(self, values: Any, name: str) -> Any:
         if _is_numeric_array(values):
             return values
+        if is_frame(values) and not frames.is_table(values):
+            view = frames.plain_view(*frames.columns_of(values, name)[0].values())
+            if _is_numeric_array(view):
+                return view
         return check_array(
             values, ensure_2d=False, ensure_all_finite=False, estimator=self, input_name=name
         )
@@ -159,12 +174,10 @@ def _is_numeric_array(value: Any) -> bool:
     )
 
 
-def _is_numeric_frame(value: Any) -> bool:
-    """Whether the core can read the frame in place, and means by it what scikit-learn does."""
-    frame = nw.from_native(value, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame) or 0 in frame.shape:
-        return False
-    return all(
-        isinstance(name, str) and (dtype.is_numeric() or dtype == nw.Boolean)
-        for name, dtype in frame.schema.items()
-    )
+def _numeric_columns(value: Any) -> list[Any] | None:
+    """The names, if this is a frame that means to the core what it does to scikit-learn."""
+    if not (is_frame(value) and frames.is_table(value)) or 0 in value.shape:
+        return None
+    columns, _ = frames.columns_of(value, "X")
+    numeric = set(map(type, columns)) == {str} and all(map(frames.holds_numbers, columns.values()))
+    return list(columns) if numeric else None

@@ -50,7 +50,7 @@ class _Incremental(Adapter):
         X, y, weights = self._training_data(X, y, sample_weight)
         fits = []
         for part, l2 in self._problems(y):
-            options = Options(l2=l2, positive=self.positive, **self._model_options())
+            options = self._options(l2)
             data = Reader(options).read(X, part, weights)
             fits.append(Fit(solve_rows(make_model(data.schema, options), data, 0, mergeable=True)))
         return self._keep(fits)
@@ -74,10 +74,13 @@ class _Incremental(Adapter):
             raise ValueError("alpha cannot change between one for all targets and one for each")
         fits = []
         for index, (part, l2) in enumerate(problems):
-            sums = Sums(Options(l2=l2, positive=self.positive, **self._model_options()))
+            sums = Sums(self._options(l2))
             sums = sums.plus(_sums_behind(earlier[index])) if earlier else sums
             fits.append(Fit(sums.plus_rows(X, part, weights).solve().warn_of_trouble()))
         return self._keep(fits)
+
+    def _options(self, l2: float) -> Options:
+        return Options.of({"l2": l2, "positive": self.positive} | self._model_options())
 
     def _problems(self, y: Any) -> list[tuple[Any, float]]:
         return [(y, 0.0)]

@@ -1,6 +1,7 @@
 """Ridge regression with its penalty chosen by cross-validation."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn import get_config
@@ -13,8 +14,11 @@ import gramfit as gf
 from gramfit._arrays import Floats
 from gramfit._errors import warn
 from gramfit._options import flag, number
+from gramfit._results.fit import estimate_of
 from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
 from gramfit.sklearn._exact import Ridge
+
+_Validate: TypeAlias = Callable[[Any, Any], gf.CrossValidation]  # of targets, by folds
 
 
 class RidgeCV(Adapter):
@@ -92,14 +96,26 @@ class RidgeCV(Adapter):
         if weights is not None:
             params["sample_weight"] = weights
 
+        made: list[gf.Fit] = []  # the fits of least error, which validation makes on the way
+
+        def validate(targets: Any, folds: Any) -> gf.CrossValidation:
+            options = {"weights": weights, "l2": alphas, "folds": folds} | self._model_options()
+            result = gf.cross_validate(X, targets, **options)
+            if targets.shape == y.shape or self._apart(y):
+                made.append(result.best)
+            return result
+
         if self.cv is None:
-            scores = self._leave_one_out(X, y, weights, alphas, params)
+            scores = self._leave_one_out(X, y, weights, alphas, params, validate)
         else:
-            scores = self._by_folds(X, y, weights, alphas, params)
+            scores = self._by_folds(X, y, alphas, params, validate)
         best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=-1)
         self.alpha_ = np.array(alphas)[best] if best.ndim else alphas[best]
         self.best_score_ = np.fmax.reduce(scores, axis=-1)
-        self.fit_ = self._ridge(self.alpha_).fit(X, y, weights).fit_
+        if [estimate_of(fit).model.options.l2 for fit in made] == np.ravel(self.alpha_).tolist():
+            self.fit_ = made[0] if len(made) == 1 else tuple(made)
+        else:
+            self.fit_ = self._ridge(self.alpha_).fit(X, y, weights).fit_
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -123,21 +139,17 @@ class RidgeCV(Adapter):
     def _ridge(self, alpha: Any = 1.0) -> Ridge:
         return Ridge(alpha, fit_intercept=self.fit_intercept, degree=self.degree)
 
-    def _validate(
-        self, X: Any, y: Any, weights: Any, alphas: list[float], folds: Any
-    ) -> "gf.CrossValidation":
-        return gf.cross_validate(
-            X, y, weights=weights, l2=alphas, folds=folds, **self._model_options()
-        )
+    def _apart(self, y: Any) -> bool:
+        return bool(self.alpha_per_target and y.size > len(y))
 
     def _by_folds(
-        self, X: Any, y: Any, weights: Any, alphas: list[float], params: dict[str, Any]
+        self, X: Any, y: Any, alphas: list[float], params: dict[str, Any], validate: _Validate
     ) -> Any:
         """Each alpha's mean score over the folds."""
         if self.scoring is None:
             metadata = process_routing(self, "fit", **params).splitter.split if _routing() else {}
             splits = list(check_cv(self.cv).split(X, y, **metadata))
-            result = self._validate(X, y, weights, alphas, splits)
+            result = validate(y, splits)
             if not np.isnan(result.fold_r2).any():
                 return result.fold_r2[0, :, 0].mean(axis=-1)
             warn("a fold of one row has no R², so the score is minus the MSE", UserWarning)
@@ -154,16 +166,22 @@ class RidgeCV(Adapter):
         return search.fit(X, y, **params).cv_results_["mean_test_score"]
 
     def _leave_one_out(
-        self, X: Any, y: Any, weights: Any, alphas: list[float], params: dict[str, Any]
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        alphas: list[float],
+        params: dict[str, Any],
+        validate: _Validate,
     ) -> Any:
         """Each alpha's score; with a first axis over the targets if each is to have its own."""
-        apart = self.alpha_per_target and y.size > len(y)
+        apart = self._apart(y)
         if self.scoring is None and not apart and not self.store_cv_results:
-            mse = self._validate(X, y, weights, alphas, "loo").mse[0, :, 0]
+            mse = validate(y, "loo").mse[0, :, 0]
             return -mse * total_weight(y, weights) / len(y)
 
         targets = y.reshape(len(y), -1).T
-        results = np.stack([self._held_out(X, target, weights, alphas) for target in targets])
+        results = np.stack([self._held_out(X, t, weights, validate(t, "loo")) for t in targets])
         by_row = results.T.swapaxes(1, 2)  # rows × targets × alphas
         if self.store_cv_results:
             self.cv_results_ = by_row.reshape(*y.shape, len(alphas))
@@ -183,9 +201,9 @@ class RidgeCV(Adapter):
             return np.array([scores(*pair) for pair in zip(results, targets, strict=True)])
         return np.array(scores(np.moveaxis(by_row, -1, 0), y))
 
-    def _held_out(self, X: Any, y: Any, weights: Any, alphas: list[float]) -> Floats:
+    def _held_out(self, X: Any, y: Any, weights: Any, result: gf.CrossValidation) -> Floats:
         """For one target, alphas × rows: weighted squared errors, or for a scorer, predictions."""
-        squares = self._validate(X, y, weights, alphas, "loo").fold_mse[0, :, 0]
+        squares, alphas = result.fold_mse[0, :, 0], result.l2s
         weighed = np.ones(len(y)) if weights is None else weights
         if self.scoring is None:
             return np.where(weighed > 0, weighed * squares, 0)
