@@ -4,17 +4,23 @@ from collections.abc import Container, Hashable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, timedelta
 from numbers import Number
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from gramfit._input.columns import (
+    Column,
+    check_aligned,
+    column_field,
+    column_labels,
+    columns_of,
+    plain_view,
+    read_feature,
+)
 from gramfit._input.containers import is_frame, is_name, library_of, refuse_dask
 from gramfit._input.fields import Field, read_array
 from gramfit._input.labels import Labels, crossed, read_labels
 from gramfit._input.schema import Schema, place_of
-
-if TYPE_CHECKING:
-    from gramfit._input.frames import Column
 
 
 class Arguments:
@@ -22,34 +28,36 @@ class Arguments:
 
     def __init__(self, X: Any, others: dict[str, Any], also_features: Container[Hashable]) -> None:
         """A column that gives labels stays a feature if it is among `also_features`."""
-        self._values = {"X": X} | {name: v for name, v in others.items() if v is not None}
-        tables = {}
-        for name, value in self._values.items():
-            if type(value) in (np.ndarray, str):
-                continue
-            if is_frame(value):
-                tables[name] = value
-            elif name == "X" and hasattr(X, "collect"):
+        self._values = {"X": X}
+        self._columns: dict[str, tuple[dict[Hashable, Column], bool]] = {}
+        table: dict[Hashable, Column] = {}
+        if is_frame(X):
+            table, _ = self._columns["X"] = columns_of(X, "X")
+        elif type(X) is not np.ndarray:
+            if hasattr(X, "collect"):
                 raise TypeError(
                     "X is a lazy frame; pass X.collect(), or an iterable of its batches"
                 )
-            else:
-                refuse_dask(name, value)
-        self._columns: dict[str, tuple[dict[Hashable, Column], bool]] = {}
-        if tables:
-            from gramfit._input import frames
-
-            frames.check_aligned(tables)
-            self._columns = {name: frames.columns_of(value, name) for name, value in tables.items()}
-        self._features = table = self._columns["X"][0] if "X" in tables else {}
+            refuse_dask("X", X)
+        self._features = table
         for name, value in others.items():
-            if value is not None and (wanted := _named_columns(name, value, table)):
+            if value is not None:
+                self._values[name] = value
+            if value is None or type(value) is np.ndarray:
+                continue
+            if is_frame(value):
+                self._columns[name] = columns_of(value, name)
+            elif wanted := _named_columns(name, value, table):
                 _require(table, wanted, f"{name}=")
                 self._columns[name] = {n: table[n] for n in wanted}, isinstance(value, list)
                 self._features = dict(self._features)
                 for column in wanted:
                     if name in ("y", "weights", "times") or column not in also_features:
                         self._features.pop(column, None)
+            else:
+                refuse_dask(name, value)
+        if len(self._columns) > 1:
+            check_aligned(self._values)
 
     def features(
         self, categorical: dict[Hashable, Any] | None, like: Schema | None, partial: bool
@@ -68,8 +76,6 @@ class Arguments:
             width = shape[1] if len(shape) == 2 else 1
             return [field], _matched(like, width, shape) if like else Schema(width), shape[0]
 
-        from gramfit._input import frames
-
         columns = self._features
         if not self._columns["X"][1]:
             columns = {"x0" if name in (None, "") else name: s for name, s in columns.items()}
@@ -86,9 +92,9 @@ class Arguments:
             levels = tuple(map(declared.get, columns)) if declared else (None,) * len(columns)
             schema = Schema(len(columns), (), tuple(columns), levels, backend=library_of(X))
         fields = [
-            column
-            if type(column) is np.ndarray and name not in declared
-            else frames.read_feature(column, name, declared, like is not None, partial)
+            view
+            if name not in declared and (view := plain_view(column)) is not None
+            else read_feature(column, name, declared, like is not None, partial)
             for name, column in columns.items()
         ]
         return fields, schema, len(X)
@@ -114,16 +120,14 @@ class Arguments:
             _check_rows(name, shape[0], rows)
             return (field,), shape[1:], None
 
-        from gramfit._input import frames
-
         columns, is_table = self._columns[name]
         if order and set(order) == set(columns):
             columns = {column: columns[column] for column in order}
-        named = is_table or all(column not in (None, "") for column in columns)
+        named = is_table or not (None in columns or "" in columns)
         fields = []
         for column, series in columns.items():
             _check_rows(name, len(series), rows)
-            fields.append(frames.column_field(series, place_of(name, column) if named else name))
+            fields.append(column_field(series, place_of(name, column) if named else name))
         return tuple(fields), (len(columns),) if is_table else (), tuple(columns) if named else None
 
     def column(self, name: str, rows: int) -> Field | None:
@@ -142,9 +146,7 @@ class Arguments:
         if name not in self._values:
             return None
         if name in self._columns:
-            from gramfit._input import frames
-
-            columns = [frames.column_labels(s, name) for s in self._columns[name][0].values()]
+            columns = [column_labels(s, name) for s in self._columns[name][0].values()]
             if not columns or (len(columns) > 1 and name != "groups"):
                 why = "; clustering in several ways at once is not available" * (name == "clusters")
                 raise ValueError(f"{name} takes one column, but has {len(columns)}{why}")
@@ -175,7 +177,7 @@ def as_table(X: Any, like: Schema) -> Any:
     return frames.to_frame({n: v if np.ndim(v) else [v] for n, v in X.items()}, like.backend)
 
 
-def _named_columns(argument: str, value: Any, table: dict[Hashable, "Column"]) -> list[Any]:
+def _named_columns(argument: str, value: Any, table: dict[Hashable, Column]) -> list[Any]:
     """The columns that an argument names, if it does not hold a value for each row instead."""
     if isinstance(value, str) or (table and isinstance(value, int | np.integer)):
         return [value]

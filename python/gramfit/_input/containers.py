@@ -20,7 +20,8 @@ _FRAME_TYPES = {
 
 def is_frame(value: object) -> bool:
     """Whether this is a table or a column of pandas, polars or Arrow. It imports none of them."""
-    return library_of(value) is not None
+    kind: type = type(value)
+    return _library_of(kind) is not None
 
 
 def library_of(value: object) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 from gramfit._arrays import Floats, Mask
 from gramfit._errors import BadValue
 from gramfit._input.arguments import Arguments
-from gramfit._input.containers import refuse_batches
+from gramfit._input.containers import is_frame, refuse_batches
 from gramfit._input.fields import Chunked, Field, kind_of
 from gramfit._input.labels import Labels, warn_of_lookalikes
 from gramfit._input.schema import Schema, clash, kind_at, place_of
@@ -80,7 +80,7 @@ class Reader(NamedTuple):
 
     def read(self, X: Any, y: Any, weights: Any = None, times: Any = None, **labels: Any) -> Data:
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
-        if type(X) is not np.ndarray:
+        if type(X) is not np.ndarray and not is_frame(X):
             refuse_batches(X)
         if y is None and self.like is None:
             raise TypeError("y is required, unless X is an iterable of (X, y) batches")
@@ -93,23 +93,26 @@ class Reader(NamedTuple):
         if self.closed and schema.columns is not None:
             arguments.refuse_features_beyond(schema.columns)
         targets: tuple[Field, ...] = ()
+        y_shape, y_names = schema.y_shape, schema.y_names
         if y is not None:
-            targets, y_shape, y_names = arguments.numbers("y", rows, schema.y_names)
-            schema = schema._replace(y_shape=y_shape, y_names=y_names)
-            if schema.n_targets == 0:
+            targets, y_shape, y_names = arguments.numbers("y", rows, y_names)
+            if y_shape == (0,):
                 raise ValueError("y has no columns")
         if rows == 0 and not self.partial:
             raise ValueError("X and y have no rows")
+        kinds, y_kinds = tuple(map(kind_of, features)), tuple(map(kind_of, targets))
         fields: Any = features
         coded = {}
-        if Labels in set(map(type, features)):
+        if "any" in kinds:  # which is the kind of labels
             fields = (field for field in features if not isinstance(field, Labels))
             named = zip(schema.columns or (), features, strict=False)
             coded = {place_of("X", name): f for name, f in named if isinstance(f, Labels)}
-        kinds, y_kinds = tuple(map(kind_of, features)), tuple(map(kind_of, targets))
         differ = kinds != schema.kinds or y_kinds not in ((), schema.y_kinds)
         if differ and not (self.like and self.like.y_kinds):
-            schema, differ = schema._replace(kinds=kinds, y_kinds=y_kinds), False
+            schema = schema._replace(y_shape=y_shape, y_names=y_names, kinds=kinds, y_kinds=y_kinds)
+            differ = False
+        elif (y_shape, y_names) != (schema.y_shape, schema.y_names):
+            schema = schema._replace(y_shape=y_shape, y_names=y_names)
         data = Data(
             rows,
             tuple(fields),
@@ -125,20 +128,16 @@ class Reader(NamedTuple):
             powers = self.closed and self.options.degree > 1
             _check_kinds(data, features, schema.kinds, places, powers)
             _check_kinds(data, targets, schema.y_kinds, schema.y_places(), powers=False)
-        data = self._mark_missing(data, coded | ({label_name: data.labels} if data.labels else {}))
-        if data.n_dropped == rows and schema.columns and not (self.like or self.partial):
-            _refuse_empty_column(data, features)
+        labelled = coded | {label_name: data.labels} if data.labels else coded
+        if self.options.missing == "drop":
+            data = self._without_missing(data, labelled)
+            if data.n_dropped == rows and schema.columns and not (self.like or self.partial):
+                _refuse_empty_column(data, features)
+        elif labelled:
+            _refuse_missing_labels(data, labelled)
         return self._with_dummies(data, features) if coded else data
 
-    def _mark_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
-        if self.options.missing == "raise":
-            for place, labels in coded.items():
-                gaps = np.flatnonzero(labels.codes < 0)
-                if len(gaps) and (live := data.live()) is not None:
-                    gaps = gaps[live[gaps]]
-                if len(gaps):
-                    raise ValueError(f"{place} is missing at row {gaps[0]}{DROP_HINT}")
-            return data
+    def _without_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
         keep = np.ones(data.rows, bool)
         core.mark_missing(
             data, keep, threads_for(data.rows * data.schema.width, self.options.threads)
@@ -195,6 +194,15 @@ def _check_kinds(
                     f"{place} holds {found}s, but it held {expected}s in the rows that were "
                     "fitted; convert one to the other"
                 )
+
+
+def _refuse_missing_labels(data: Data, coded: dict[str, Labels]) -> None:
+    for place, labels in coded.items():
+        gaps = np.flatnonzero(labels.codes < 0)
+        if len(gaps) and (live := data.live()) is not None:
+            gaps = gaps[live[gaps]]
+        if len(gaps):
+            raise ValueError(f"{place} is missing at row {gaps[0]}{DROP_HINT}")
 
 
 def _refuse_empty_column(data: Data, columns: list[Field | Labels]) -> None:

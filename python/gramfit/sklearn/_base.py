@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gramfit._arrays import Floats, frozen
 from gramfit._input import frames
+from gramfit._input.columns import columns_of, is_table, plain_view
 from gramfit._input.containers import is_frame, refuse_dask
 from gramfit._input.data import DROP_HINT
 from gramfit._options import flag
@@ -149,8 +150,8 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
     def _numbers(self, values: Any, name: str) -> Any:
         if _is_numeric_array(values):
             return values
-        if is_frame(values) and not frames.is_table(values):
-            view = frames.plain_view(*frames.columns_of(values, name)[0].values())
+        if is_frame(values) and not is_table(values):
+            view = plain_view(*columns_of(values, name)[0].values())
             if _is_numeric_array(view):
                 return view
         return check_array(
@@ -176,8 +177,11 @@ def _is_numeric_array(value: Any) -> bool:
 
 def _numeric_columns(value: Any) -> list[Any] | None:
     """The names, if this is a frame that means to the core what it does to scikit-learn."""
-    if not (is_frame(value) and frames.is_table(value)) or 0 in value.shape:
+    if not (is_frame(value) and is_table(value)) or 0 in value.shape:
         return None
-    columns, _ = frames.columns_of(value, "X")
-    numeric = set(map(type, columns)) == {str} and all(map(frames.holds_numbers, columns.values()))
+    columns, _ = columns_of(value, "X")
+    others = (column for column in columns.values() if plain_view(column) is None)
+    numeric = set(map(type, columns)) == {str} and all(
+        map(frames.holds_numbers, map(frames.wrapped, others))
+    )
     return list(columns) if numeric else None

@@ -14,18 +14,6 @@ from gramfit._solvers.gram import Sums
 from gramfit.sklearn._base import Adapter, advises_imputing
 
 
-def _penalised_targets(y: Any, alpha: Any) -> list[tuple[Any, float]]:
-    """Pairs of (targets, l2): one for all, or one for each if `alpha` lists several."""
-    alphas = [number("alpha", value) for value in np.ravel(alpha).tolist()]
-    if len(alphas) == 1:
-        return [(y, alphas[0])]
-    if y.shape[1:] != (len(alphas),):
-        raise ValueError(
-            f"alpha has {len(alphas)} values, one per target, but y has shape {y.shape}"
-        )
-    return list(zip(y.T, alphas, strict=True))
-
-
 def _sums_behind(fit: Fit) -> Sums:
     estimate = estimate_of(fit)
     if not estimate.solution.has_gram:
@@ -83,6 +71,7 @@ class _Incremental(Adapter):
         return Options.of({"l2": l2, "positive": self.positive} | self._model_options())
 
     def _problems(self, y: Any) -> list[tuple[Any, float]]:
+        """Pairs of (targets, l2): one for all, or one for each if the penalties differ."""
         return [(y, 0.0)]
 
     def _keep(self, fits: list[Fit]) -> Self:
@@ -181,7 +170,14 @@ class Ridge(_Incremental):
         self._set(locals())
 
     def _problems(self, y: Any) -> list[tuple[Any, float]]:
-        return _penalised_targets(y, self.alpha)
+        alphas = [number("alpha", value) for value in np.ravel(self.alpha).tolist()]
+        if len(alphas) == 1:
+            return [(y, alphas[0])]
+        if y.shape[1:] != (len(alphas),):
+            raise ValueError(
+                f"alpha has {len(alphas)} values, one per target, but y has shape {y.shape}"
+            )
+        return list(zip(y.T, alphas, strict=True))
 
     def _keep(self, fits: list[Fit]) -> Self:
         self.n_iter_, self.solver_ = 1, "cholesky"
