@@ -141,3 +141,11 @@ def test_what_only_summing_shows_is_still_told_by_its_update():
         gf.Gram().update(np.ones((2, 10_001)), y[:2])
     with pytest.raises(ValueError, match="overflow"):
         gf.Gram(degree=20).update(np.r_[y[:999], 1.7e308, -1.7e308], y[:1001])
+
+
+def test_solving_between_batches_loses_none():
+    gram = gf.Gram()
+    for k, batch in enumerate(pieces(100, X[:1000], y[:1000]), 1):
+        gram.update(*batch)
+        if k in (1, 2, 3, 6, 10):
+            assert_same_fit(gram.solve(), gf.least_squares(X[: 100 * k], y[: 100 * k]))

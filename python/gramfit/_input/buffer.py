@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gramfit._arrays import Array
 from gramfit._input.data import Data
-from gramfit._input.fields import Chunked, Compressed, Field
+from gramfit._input.fields import Chunked, Compressed
+from gramfit._input.schema import Schema
 
 #: This much stays in the second cache, and takes several times a call's fixed cost to sum.
 _BYTES = 2**20
@@ -14,19 +14,28 @@ _BYTES = 2**20
 #: Checking a Gram's conditioning costs as much as summing a few rows for each of its terms.
 _ROWS_PER_TERM = 4
 
+#: Beyond these the core may refuse to sum: powers can overflow, and a Gram has a limit. That error
+#: belongs to the batch at fault, which therefore cannot wait.
+_MOST_DEGREE, _MOST_PRODUCTS = 8, 10**8
 
-def capacity_for(data: Data, terms: int) -> int:
-    """How many rows like these a buffer should hold; none if they are sparse."""
-    if data.features and isinstance(data.features[0], Compressed):
-        return 0
+
+def capacity_for(data: Data, terms: int, degree: int) -> int:
+    """How many rows like these a buffer should hold, which may be none."""
     columns = max(terms, data.schema.width) + data.schema.n_targets
+    sparse = data.features and isinstance(data.features[0], Compressed)
+    if sparse or degree > _MOST_DEGREE or terms * columns > _MOST_PRODUCTS:
+        return 0
     return max(_BYTES // (8 * columns), _ROWS_PER_TERM * terms)
 
 
-def layout_of(data: Data) -> list[Any]:
+def layout_of(data: Data) -> tuple[Schema, list[Any]]:
     """Equal for batches that can share a buffer. Each dtype has a rounding of its own."""
-    fields = map(_chunked, _fields(data))
-    return [data.schema, *((f.chunks[0].dtype, f.chunks[0].shape[1:], *f[1:]) for f in fields)]
+    return data.schema, [
+        (f.chunks[0].dtype, f.chunks[0].shape[1:], *f[1:])
+        if type(f) is Chunked
+        else (f.dtype, f.shape[1:])
+        for f in _fields(data)
+    ]
 
 
 def form_of(X: Any, y: Any, weights: Any) -> Any:
@@ -50,33 +59,31 @@ class Buffer:
         self.form = form if all(dtype.kind in "fiub" for dtype in dtypes) else None
         self._counts = len(like.features), len(like.features) + len(like.targets)
         self._keep = np.empty(capacity, bool)
-        self._arrays: list[Array] = []
-        self._fields: list[Chunked] = []
-        for field in map(_chunked, _fields(like)):
-            shape = (capacity, *field.chunks[0].shape[1:])
-            self._arrays.append(np.empty_like(field.chunks[0], shape=shape))
-            self._fields.append(Chunked([self._arrays[-1]], *field[1:]))
+        self._fields: list[Any] = []
+        for field in _fields(like):
+            first = field.chunks[0] if type(field) is Chunked else field
+            array = np.empty_like(first, shape=(capacity, *first.shape[1:]))
+            self._fields.append(array if first is field else Chunked([array], *field[1:]))
 
     def write(self, data: Data, start: int) -> None:
         rows = slice(start, start + data.rows)
         self._keep[rows] = True if data.keep is None else data.keep
-        for array, field in zip(self._arrays, _fields(data), strict=True):
+        for own, field in zip(self._fields, _fields(data), strict=True):
             if type(field) is Chunked:
-                np.concatenate(field.chunks, out=array[rows])
+                np.concatenate(field.chunks, out=own.chunks[0][rows])
             else:
-                array[rows] = field
+                own[rows] = field
 
     def first(self, rows: int) -> Data:
         """A view of so many rows."""
-        fields = tuple(Chunked([f.chunks[0][:rows]], *f[1:]) for f in self._fields)
+        fields = tuple(
+            Chunked([f.chunks[0][:rows]], *f[1:]) if type(f) is Chunked else f[:rows]
+            for f in self._fields
+        )
         (p, end), keep = self._counts, None if self._keep[:rows].all() else self._keep[:rows]
         weights = fields[end] if len(fields) > end else None
         return Data(rows, fields[:p], fields[p:end], weights, keep, self.schema)
 
 
-def _fields(data: Data) -> tuple[Field, ...]:
+def _fields(data: Data) -> tuple[Any, ...]:
     return data.features + data.targets + (() if data.weights is None else (data.weights,))
-
-
-def _chunked(field: Any) -> Chunked:
-    return field if isinstance(field, Chunked) else Chunked([field])

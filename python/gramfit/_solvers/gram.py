@@ -20,9 +20,6 @@ from gramfit._results.fit import Fit
 _NO_ROWS = "there are no rows to fit: none were given, or none has weight"
 _SHAPING = ("degree", "interactions", "intercept")  # the options that sums depend on
 
-#: Higher powers can overflow. Only summing shows that, and the error belongs to the batch at fault.
-_MOST_BUFFERED_DEGREE = 8
-
 
 class Sums(NamedTuple):
     """What is kept of some rows. Adding makes new sums, so a failure changes nothing."""
@@ -127,6 +124,8 @@ class Accumulator:
     def __init__(self, sums: Sums) -> None:
         # Sums whose tallies include the buffer's; the buffer; its rows; and those with weight.
         self._state: tuple[Sums, Buffer | None, int, int] = (sums, None, 0, 0)
+        # A caller who takes the total after each batch would fill a buffer for nothing.
+        self._taken = bool(sums.gram)
         self.options = sums.options
 
     @property
@@ -141,6 +140,7 @@ class Accumulator:
     def total(self) -> Sums:
         """The sums of all rows. The buffer is given up."""
         self._state = (sums := self._summed(), None, 0, 0)
+        self._taken = bool(sums.gram)
         return sums
 
     def add(self, X: Any, y: Any, weights: Any) -> None:
@@ -154,9 +154,9 @@ class Accumulator:
             self._state = (self._summed().plus_rows(X, y, weights), None, 0, 0)
         elif (data := sums.read(X, y, weights)).rows:
             model = sums.model or make_model(data.schema, self.options)
-            capacity = capacity_for(data, model.size)
-            if 2 * data.rows > capacity or self.options.degree > _MOST_BUFFERED_DEGREE:
-                self._state = (self._summed().plus_data(data), None, 0, 0)
+            capacity = capacity_for(data, model.size, self.options.degree)
+            if 2 * data.rows > capacity or self._taken:
+                self._state, self._taken = (self._summed().plus_data(data), None, 0, 0), False
             elif buffer and buffer.layout == layout_of(data):
                 self._hold(data, buffer)
             else:
@@ -169,9 +169,6 @@ class Accumulator:
         sums, present, filled, live = self._state
         if buffer is not present:
             sums, filled, live = self._summed().admitting(data), 0, 0
-            if not sums.gram:  # a pass over no weight, so that the core refuses too large a model
-                model = sums.settled()
-                model.gram(model.view(data._replace(keep=np.zeros(data.rows, bool))))
         else:
             if filled + data.rows > buffer.capacity:
                 sums, _, filled, live = self._state = (self._summed(), buffer, 0, 0)
