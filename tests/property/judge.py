@@ -98,7 +98,7 @@ def held_out(problem, rows, mse, where, solution=None):
     """Judge the mean squared error, at other rows, of the fit to the problem's."""
     verdict = Verdict(where, problem.ambiguous)
     if not verdict.skipped:
-        _mse(verdict, problem, mse, problem.mse(rows, solution))
+        _mse(verdict, problem, mse, problem.mse(rows, solution), rows)
     return verdict
 
 
@@ -115,7 +115,7 @@ def left_out(oracle, problem, fold_mse, where):
             return Verdict(where, skipped=True)
     got, finite = fold_mse[rows], np.isfinite(want)
     if verdict.equal("infinite rows", rows[np.isinf(got)], rows[~finite]):
-        _mse(verdict, problem, got[finite], want[finite])
+        _mse(verdict, problem, got[finite], want[finite], rows)
     return verdict
 
 
@@ -179,8 +179,8 @@ def _predictions(verdict, problem, rows, got, solution=None):
         verdict.close(kind, got[part], want[part], sizes[part], DIGITS)
 
 
-def _mse(verdict, problem, got, want):
+def _mse(verdict, problem, got, want, rows):
     """What the allowance of a prediction does to a squared residual is negligible."""
-    allowance = 10.0**-DIGITS * _largest_y(problem).max()
+    allowance = 10.0**-DIGITS * max(_largest_y(problem).max(), abs(problem.table.y[rows]).max())
     negligible = allowance * (allowance + 2 * np.sqrt(want))
     verdict.close("mse", got, want, np.maximum(want, negligible * 10**MSE_DIGITS), MSE_DIGITS)

@@ -42,9 +42,12 @@ def test_a_far_off_feature_is_no_constant(l2):
     assert_allclose([fit.r2, many.r2[0]], 1 - fit.rss / (Y @ Y), rtol=1e-11)
 
 
+@pytest.mark.parametrize("cov_type", ["classical", "HC3"])
 @pytest.mark.parametrize("rows", [1, 1000])
-def test_a_term_that_a_perfect_fit_does_not_need(rows):
-    fit = gf.least_squares(np.tile(np.c_[A, B], (rows, 1)), np.tile(1 + 3 * A, rows))
+def test_a_term_that_a_perfect_fit_does_not_need(rows, cov_type):
+    fit = gf.least_squares(
+        np.tile(np.c_[A, B], (rows, 1)), np.tile(1 + 3 * A, rows), cov_type=cov_type
+    )
     assert_array_equal(fit.params, [1, 3, 0])
     assert_array_equal(fit.stderr, 0)
     assert_array_equal(fit.pvalues, [0, 0, np.nan])

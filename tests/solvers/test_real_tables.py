@@ -208,3 +208,53 @@ def test_any_number_of_folds_at_any_width(folds, features):
         coef = np.linalg.solve(A.T @ A + 5 * np.eye(features), A.T @ y[train])
         errors = y[~train] - y[train].mean() - (X[~train] - mean) @ coef
         assert_allclose(mse, np.mean(errors**2), rtol=1e-9)
+
+
+def proportions(columns, rows=1000):
+    rng = np.random.default_rng(columns)
+    parts = rng.random((rows, columns)).astype(np.float32)
+    return parts / parts.sum(axis=1, keepdims=True), rng.normal(size=rows)
+
+
+@every_way
+@pytest.mark.parametrize("columns", [3, 5, 8, 20])
+def test_float32_proportions_add_up_to_the_intercept(solve, columns):
+    fit = solve(*proportions(columns))
+    assert fit.rank == columns - 1
+    assert abs(fit.coef).max() < 10
+
+
+@pytest.mark.parametrize("window", [10, None])
+def test_windows_of_float32_proportions(window):
+    assert set(gf.fit_rolling(*proportions(3), window).status[10:]) == {"rank deficient"}
+
+
+@pytest.mark.parametrize("scale", [1e-75, 1e-150])
+def test_least_norm_over_units_far_apart(scale):
+    x, y = scale * np.array([0, 1, 1, 0, 1, 0]), np.array([11.0, 13, 12, 15, 14, 18])
+    assert digits(gf.least_squares(x, y, degree=2).params, Problem(x, y, degree=2).params) >= 11
+
+
+def test_a_constant_target_without_an_intercept():
+    X, y = np.array([2.0, 3, 2]), np.ones(3)
+    fit = gf.least_squares(X, y, degree=3, intercept=False)
+    assert digits(fit.params, Problem(X, y, degree=3, intercept=False).params) >= 11
+    assert fit.digits >= 11
+
+
+def test_groups_tell_close_integers_and_minute_values_from_dependent_ones():
+    rng = np.random.default_rng(0)
+    t, gap = 17 * 10**17 + rng.integers(0, 10**15, 40), rng.integers(0, 5, 40)
+    y = gap / 5 + rng.normal(size=40) / 100
+    for X, options in (np.c_[t, t + gap], {}), (1e-170 * (1 + gap), {"intercept": False}):
+        exact = Problem(X, y, **options)
+        fits = gf.fit_groups(X, y, [0] * 40, **options)
+        assert digits(fits.params[0], exact.params, exact.stderr) >= 11
+
+
+@pytest.mark.parametrize("groups", [10, 2000])
+def test_perfect_fits_in_any_number_of_groups(groups):
+    X = np.random.default_rng(0).integers(0, 99, (10 * groups, 2))
+    fits = gf.fit_groups(X, 1 + 3 * X[:, 0], np.arange(len(X)) // 10)
+    assert (fits.params == [1, 3, 0]).all()
+    assert not fits.stderr.any()

@@ -1,8 +1,20 @@
 #include "gramfit/base/matrix.h"
 
 #include <array>
+#include <memory>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 namespace gramfit {
+
+void prefer_large_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef __linux__
+  constexpr std::size_t kWidestPage = 1U << 16U;
+  if (std::align(kWidestPage, 1, data, bytes) != nullptr) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+}
 
 Dd dot(const Dd* a, const Dd* b, Index size) {
   constexpr Index kChains = 2 * kLanes;  // independent sums, to fill the lanes and hide latency

@@ -40,6 +40,20 @@ using Sparse = Eigen::SparseMatrix<Scalar>;
 template <class Scalar>
 inline constexpr double kCycles = kIsBig<Scalar> ? 100 : (kIsDd<Scalar> ? 12.0 : 1.0) / kLanes;
 
+/// Asks for large pages, before the memory is first touched. Small ones take longer to fault in
+/// than most passes take to fill them.
+void prefer_large_pages(void* data, std::size_t bytes);
+
+/// An uninitialised matrix that may be large.
+template <class Scalar>
+Matrix<Scalar> large_matrix(Index rows, Index columns) {
+  constexpr std::size_t kTwoLargePages = 4U << 20U;
+  Matrix<Scalar> matrix(rows, columns);
+  const std::size_t bytes = matrix.size() * sizeof(Scalar);
+  if (bytes >= kTwoLargePages) prefer_large_pages(matrix.data(), bytes);
+  return matrix;
+}
+
 /// y += a·x
 template <class Scalar>
 inline void add_multiple(Scalar* __restrict y, Scalar a, const Scalar* __restrict x, Index size) {

@@ -26,11 +26,10 @@ bool has_zero_terms(const Sums<Dd>& sums) {
 
 /// How far the noise may move any fit that these sums take part in, relative to its standard errors
 /// or its residual. That does not depend on the basis. It is 1 if the terms are dependent, those
-/// apart that are zero, which their sums are exactly.
-double worst_error(const Gram& gram, const Workers& workers) {
+/// apart that are zero, which their sums are exactly. Otherwise it sets the diagonal of (AᵀA)⁻¹.
+double worst_error(const Gram& gram, const Tolerance& tolerance, VectorXd& variances,
+                   const Workers& workers) {
   const Sums<Dd>& sums = gram.sums;
-  const Tolerance tolerance = Tolerance::of(gram);
-  VectorXd variances;
   Matrix<Dd> x;
   if (auto quick = float64_factor(sums, true, workers);
       quick && quick->inflation <= kMostInflation && tolerance.clears(quick->variances)) {
@@ -53,12 +52,16 @@ double worst_error(const Gram& gram, const Workers& workers) {
 
 /// Moves the noise into the inherited error, if that grows by no more than `tolerable`.
 bool certify(Gram& gram, double tolerable, const Workers& workers) {
-  const double error = worst_error(gram, workers);
+  constexpr double kBeyondChance =
+      30;  // by which the rounding of a few rows never clears its tolerance
+  const Tolerance tolerance = Tolerance::of(gram);
+  VectorXd variances;
+  const double error = worst_error(gram, tolerance, variances, workers);
   if (error > tolerable) return false;
   gram.inherited_error = std::hypot(gram.inherited_error, error);
   gram.sums.noise = kLeastNoise<Dd> * gram.sums.norms();
   gram.precision = Precision::kCertified;
-  if (!has_zero_terms(gram.sums)) gram.rounding = {};
+  if (!has_zero_terms(gram.sums) && tolerance.clears(variances, kBeyondChance)) gram.rounding = {};
   return true;
 }
 

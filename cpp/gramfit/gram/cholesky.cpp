@@ -1,14 +1,10 @@
 #include "gramfit/gram/cholesky.h"
 
-#include <Eigen/Cholesky>
-
 namespace gramfit {
 namespace {
 
-/// Up to here, Eigen's blocked routines cost more to set up than to run.
-constexpr Index kMostUnblocked = 48;
-
-double cube(Index size) { return std::pow(static_cast<double>(size), 3); }
+/// Up to here, matrix products cost more to set up than to run.
+constexpr Index kMostUnblocked = 40;
 
 bool invert_small(MatrixXd& a) {
   const Index size = a.cols();
@@ -25,31 +21,34 @@ bool invert_small(MatrixXd& a) {
   return true;
 }
 
-/// The same elimination by panels, each factored by Eigen's LLT. With A = L·Lᵀ on the panel, its
-/// whole columns are multiplied by L⁻ᵀ; that leaves W above the diagonal and L below it.
+/// The same elimination by panels. With W the inverse factor of a panel's corner, its whole columns
+/// are multiplied by that; which leaves W above the diagonal and L below it.
+// NOLINTNEXTLINE(misc-no-recursion): a corner has narrower panels
 bool invert_blocked(MatrixXd& a, const Workers& workers) {
-  constexpr Index kPanel = 96;
+  // Matrix products want wide panels, and the corners, which one thread factors, narrow ones.
   const Index size = a.cols();
+  const Index step = size > 1024 ? 192 : size > 256 ? 72 : 24;
+  const Index task_size = std::max<Index>(step, 96);
   a.triangularView<Eigen::StrictlyUpper>().setZero();
   MatrixXd panel;
-  for (Index first = 0; first < size; first += kPanel) {
-    const Index width = std::min(kPanel, size - first);
+  for (Index first = 0; first < size; first += step) {
+    const Index width = std::min(step, size - first);
     const Index end = first + width;
-    const Eigen::LLT<MatrixXd> cholesky(a.block(first, first, width, width));
-    if (cholesky.info() != Eigen::Success) return false;
-    const MatrixXd corner = cholesky.matrixU().solve(MatrixXd::Identity(width, width));
+    MatrixXd corner = a.block(first, first, width, width);
+    if (!invert_cholesky(corner, {})) return false;
     a.block(first, first, width, width).setIdentity();
 
-    const Workers useful = workers.for_cycles(cube(size) * kPanel / static_cast<double>(8 * size));
+    const Workers useful =
+        workers.for_cycles(kCycles<double> * static_cast<double>(size * size * step) / 4);
     panel.resize(size, width);
-    for_each_task(useful, ceil_divide(size, 4 * kPanel), [&](Index task) {
-      const Index row = task * 4 * kPanel;
-      const Index rows = std::min(4 * kPanel, size - row);
+    for_each_task(useful, ceil_divide(size, task_size), [&](Index task) {
+      const Index row = task * task_size;
+      const Index rows = std::min(task_size, size - row);
       panel.middleRows(row, rows).noalias() = a.block(row, first, rows, width) * corner;
     });
-    for_each_task(useful, ceil_divide(size - end, kPanel), [&](Index task) {
-      const Index k = end + task * kPanel;
-      const Index count = std::min(kPanel, size - k);
+    for_each_task(useful, ceil_divide(size - end, task_size), [&](Index task) {
+      const Index k = end + task * task_size;
+      const Index count = std::min(task_size, size - k);
       const auto factors = panel.middleRows(k, count).transpose();
       a.block(0, k, end, count).noalias() -= panel.topRows(end) * factors;
       a.block(k, k, size - k, count).noalias() -= panel.bottomRows(size - k) * factors;
@@ -83,6 +82,7 @@ void eliminate(Matrix<Scalar>& sums, const std::function<bool(Index)>& usable,
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as invert_blocked()
 bool invert_cholesky(MatrixXd& a, const Workers& workers) {
   return a.cols() <= kMostUnblocked ? invert_small(a) : invert_blocked(a, workers);
 }
@@ -91,8 +91,10 @@ template <class Scalar>
 std::optional<Float64Factor> float64_factor(const Sums<Scalar>& sums, bool skip_zeros,
                                             const Workers& workers) {
   const Index size = sums.terms();
-  Float64Factor factor{sums.products.leftCols(size).template cast<double>(), VectorXd::Zero(size),
-                       0};
+  Float64Factor factor{large_matrix<double>(size, size), VectorXd::Zero(size), 0};
+  for (Index j = 0; j < size; ++j) {
+    factor.w.col(j).tail(size - j) = sums.products.col(j).tail(size - j).template cast<double>();
+  }
   const auto skipped = [&](Index j) { return skip_zeros && is_zero(sums.diagonal(j)); };
   for (Index j = 0; j < size; ++j) factor.w(j, j) += skipped(j) ? 1 : 0;
   if (!invert_cholesky(factor.w, workers)) return std::nullopt;

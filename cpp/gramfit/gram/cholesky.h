@@ -38,7 +38,8 @@ template <class Scalar>
 void eliminate(Matrix<Scalar>& sums, const std::function<bool(Index)>& usable,
                const Workers& workers);
 
-/// Replaces a symmetric matrix by its W. Returns false if the factorisation breaks down.
+/// Replaces a symmetric matrix, given by its lower triangle, by its W. Returns false if the
+/// factorisation breaks down.
 bool invert_cholesky(MatrixXd& a, const Workers& workers);
 
 /// A factor in float64, with what tells how far to trust it.

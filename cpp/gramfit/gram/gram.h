@@ -49,6 +49,12 @@ struct Gram {
     return scaled(sums.products(0, 0).high, -2 * basis.weight_exponent);
   }
 
+  /// About the root mean square of a feature before its shift, at the basis's scale.
+  [[nodiscard]] double feature_size(Index f) const {
+    const double spread = std::max(sums.diagonal(1 + f).high, 0.0) / sums.diagonal(0).high;
+    return std::sqrt(spread) + std::abs(basis.axes[f].offset());
+  }
+
   void set_exact(Sums<Big> big);
 
   /// The sums of the basis's own columns, without the baseline. Those in Big keep any noise.

@@ -28,8 +28,10 @@ struct Products {
   }
 
   Products(Index terms, Index columns)
-      : sums{Matrix<Dd>::Zero(terms, columns), Vector<Dd>::Zero(columns - terms),
-             VectorXd::Zero(columns)} {}
+      : sums{large_matrix<Dd>(terms, columns), Vector<Dd>::Zero(columns - terms),
+             VectorXd::Zero(columns)} {
+    sums.products.setZero();
+  }
 };
 
 /// Columns first, first + 1, …, end − 1.

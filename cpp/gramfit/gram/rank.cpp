@@ -1,7 +1,5 @@
 #include "gramfit/gram/rank.h"
 
-#include <numbers>
-
 namespace gramfit {
 namespace {
 
@@ -19,69 +17,55 @@ Tolerance Tolerance::of(const Gram& gram) {
   Tolerance tolerance{VectorXd::Zero(gram.sums.columns())};
   if (rounding.units.size() == 0 || terms.features() == 0) return tolerance;
   const auto squares = [&](Index t) { return std::max(gram.sums.products(t, t).high, 0.0); };
-  // Rows that dwarf the rest, by value or by weight, are fitted whatever their rounding, and hide
-  // nothing of the others. So a dependence must also cancel half the digits of a typical row.
-  const double half_digits = std::sqrt(rounding.units.head(terms.features()).maxCoeff());
-  const auto rows = static_cast<double>(gram.rows);
-  const double typical_weight =
-      std::exp(gram.log_weights / rows + 2 * gram.basis.weight_exponent * std::numbers::ln2);
-  const auto size = [&](Index f) {
-    return std::sqrt(squares(1 + f) / squares(0)) + std::abs(gram.basis.axes[f].offset());
-  };
-  const auto typical = [&](Index f) {
-    return std::min(size(f), scaled(rounding.typical_size(f), gram.basis.axes[f].exponent));
-  };
-  const auto error = [&](Index f) {
-    return size(f) > 0 ? scaled(rounding.units[f], std::ilogb(size(f))) : 0;
-  };
-
   VectorXd& errors = tolerance.errors;
-  for (Index f = 0; f < terms.features(); ++f) {
-    errors[1 + f] = std::min(error(f) * std::sqrt(squares(0)),
-                             half_digits * typical(f) * std::sqrt(rows * typical_weight));
-  }
-  if (!terms.linear()) {
-    tolerance.parents.assign(terms.size(), -1);
-    tolerance.drops.setZero(terms.size());
-  }
-  for (Index t = 1 + terms.features(); t < terms.size(); ++t) {
+  for (Index t = 1; t < terms.size(); ++t) {
     const auto [parent, f] = terms[t];
-    errors[t] = std::sqrt(term_rounding(square(errors[parent]), squares(parent), square(error(f)),
-                                        squares(1 + f) / squares(0)));
-    tolerance.parents[t] = rounding.resolution > 0 ? -1 : parent;
-    tolerance.drops[t] = half_digits * typical(f);
+    const double size = gram.feature_size(f);
+    const double error = size > 0 ? scaled(rounding.units[f], std::ilogb(size)) : 0;
+    errors[t] = parent == 0 ? error * std::sqrt(squares(0))
+                            : std::sqrt(term_rounding(square(errors[parent]), squares(parent),
+                                                      square(error), squares(1 + f) / squares(0)));
   }
+  // Errors that the features share add up in full.
+  if (rounding.resolution == 0) errors *= kSharedRounding * std::sqrt(terms.features());
   if (rounding.resolution > 0) errors += rounding.resolution * gram.sums.norms();
   return tolerance;
 }
 
 template <class Scalar>
 Factor<Scalar> rank_factor(const Sums<Scalar>& sums, const Tolerance& tolerance,
-                           const Workers& workers) {
+                           const Workers& workers, const Tolerance::Sharper<Scalar>& sharper) {
   const Index size = sums.terms();
   Matrix<Scalar> a = sums.products.leftCols(size);
   VectorXd pivots(size);
   VectorXd noise(size);
   VectorXd allowed(size);
+  VectorXd column_pivots = VectorXd::Zero(size);
   std::vector<Index> independent;
   std::vector<Index> dependent;
   const auto usable = [&](Index j) {
     pivots[j] = std::max(rounded(a(j, j)), 0.0);
     noise[j] = combined_square(a, j, sums.noise);
     allowed[j] = combined_square(a, j, tolerance.errors);
-    const Index parent = tolerance.parents.empty() ? -1 : tolerance.parents[j];
-    if (std::ranges::binary_search(independent, parent)) {
-      allowed[j] = std::min(allowed[j], square(tolerance.drops[j]) * pivots[parent]);
+    if (sharper && pivots[j] > kSignificance * noise[j] && pivots[j] <= allowed[j]) {
+      Matrix<Scalar> combination = a.col(j).head(j + 1);
+      combination(j, 0) = 1.0;
+      allowed[j] = std::min(allowed[j], sharper(combination, j, column_pivots));
     }
     const bool counts = pivots[j] > std::max(kSignificance * noise[j], allowed[j]);
     (counts ? independent : dependent).push_back(j);
+    if (counts) column_pivots[j] = pivots[j];
     return counts;
   };
   eliminate(a, usable, workers);
 
   Factor<Scalar> factor{Matrix<Scalar>::Zero(size, std::ssize(independent)),
-                        Matrix<Scalar>::Zero(size, std::ssize(dependent)), pivots(dependent),
-                        noise(dependent), allowed(dependent)};
+                        Matrix<Scalar>::Zero(size, std::ssize(dependent)),
+                        pivots(dependent),
+                        noise(dependent),
+                        allowed(dependent),
+                        dependent,
+                        column_pivots};
   const auto copy = [&](Index j, const Scalar& scale, Scalar* column) {
     add_multiple(column, scale, a.col(j).data(), j);
     column[j] = scale;
@@ -111,8 +95,10 @@ Matrix<Scalar> cholesky_root(const Sums<Scalar>& sums, const Workers& workers) {
   return root;
 }
 
-template Factor<Dd> rank_factor(const Sums<Dd>&, const Tolerance&, const Workers&);
-template Factor<Big> rank_factor(const Sums<Big>&, const Tolerance&, const Workers&);
+template Factor<Dd> rank_factor(const Sums<Dd>&, const Tolerance&, const Workers&,
+                                const Tolerance::Sharper<Dd>&);
+template Factor<Big> rank_factor(const Sums<Big>&, const Tolerance&, const Workers&,
+                                 const Tolerance::Sharper<Big>&);
 template Matrix<Dd> cholesky_root(const Sums<Dd>&, const Workers&);
 template Matrix<Big> cholesky_root(const Sums<Big>&, const Workers&);
 

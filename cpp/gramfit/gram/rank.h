@@ -12,6 +12,10 @@ namespace gramfit {
 /// A pivot that is this many times its estimated noise is more than noise.
 inline constexpr double kSignificance = 16;
 
+/// Values that were all divided by one rounded number, as proportions are, share an error of this
+/// many times their own.
+inline constexpr double kSharedRounding = 2;
+
 /// The squared rounding error of a term, from that of its parent and that of its feature. `square`
 /// is the parent's sum of squares, and `spread` the feature's mean square. The factor allows for
 /// rows in which both are large.
@@ -22,22 +26,20 @@ inline Real term_rounding(Real parent_rounding, Real square, Real feature_roundi
 
 /// How much of each column may be rounding in the stored values.
 struct Tolerance {
-  /// The norm of each column's rounding errors.
+  /// A generous bound on the norm of each column's rounding errors.
   VectorXd errors;
 
-  /// A higher term can also be small beside its errors because a few rows dwarf the rest, or
-  /// because its degree is high. Its pivot then falls gradually, while a dependence is abrupt: the
-  /// pivot's root is at most `drops` times its parent's. Empty for a linear model; −1 for no
-  /// parent.
-  std::vector<Index> parents;
-  VectorXd drops;
+  /// If set, a second opinion on what is left of a column that is within those: a squared bound,
+  /// given the combination, the column, and the pivots before it.
+  template <class Scalar>
+  using Sharper = std::function<double(const Matrix<Scalar>&, Index, const VectorXd&)>;
 
   /// For the terms of a Gram's basis.
   static Tolerance of(const Gram& gram);
 
   /// Whether no column can be within it, judged by the diagonal of (AᵀA)⁻¹ alone.
-  [[nodiscard]] bool clears(const VectorXd& variances) const {
-    return variances.dot(errors.head(variances.size()).cwiseAbs2()) < 1;
+  [[nodiscard]] bool clears(const VectorXd& variances, double margin = 1) const {
+    return variances.dot(errors.head(variances.size()).cwiseAbs2()) * square(margin) < 1;
   }
 };
 
@@ -52,6 +54,9 @@ struct Factor {
   VectorXd noise;
   VectorXd allowed;
 
+  std::vector<Index> dependent;
+  VectorXd column_pivots;  ///< for all columns, and 0 for those
+
   [[nodiscard]] VectorXd variances() const {
     VectorXd sums = VectorXd::Zero(w.rows());
     for (Index c = 0; c < w.cols(); ++c) sums += w.col(c).template cast<double>().cwiseAbs2();
@@ -61,7 +66,7 @@ struct Factor {
 
 template <class Scalar>
 Factor<Scalar> rank_factor(const Sums<Scalar>& sums, const Tolerance& tolerance,
-                           const Workers& workers);
+                           const Workers& workers, const Tolerance::Sharper<Scalar>& sharper = {});
 
 /// R with RᵀR = AᵀA, and a row for each pivot that is more than noise.
 template <class Scalar>

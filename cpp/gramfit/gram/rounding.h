@@ -6,6 +6,9 @@
 
 namespace gramfit {
 
+/// Types that round less than this, such as float64, have digits to spare.
+inline constexpr double kFineRounding = 1e-14;
+
 struct Rounding {
   /// Per feature, Field::rounding(), or 0 if its values are known to be exact. It is empty once
   /// some of the rows have shown the terms to be independent, which further rows cannot undo.

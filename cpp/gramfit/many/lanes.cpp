@@ -21,9 +21,6 @@ constexpr double kWellConditioned = 1e-22;
 constexpr double kLeastSquare = 1e-200;
 constexpr double kMostSquare = 1e200;
 
-/// Storage that rounds more than this may hold short values, which only the exact solver looks for.
-constexpr double kFineRounding = 1e-14;
-
 Vec absolute(Vec a) { return larger(a, -a); }
 
 }  // namespace
@@ -118,8 +115,9 @@ void LaneSolver::measure_columns() {
       const Vec shift = square(shifts_[f]);
       errors_[j] = term_rounding(errors_[parent], squares_[parent],
                                  square(limits_.rounding[f]) * (spread + shift), spread);
-      extreme_ |= spread + shift > square(limits_.moderate_sizes[f]);
-      true_zero &= spread == 0 && (shifts_[f] == 0 || shift > kLeastSquare);
+      suspect_ |= spread > square(limits_.moderate_spreads[f]);
+      true_zero &= spread == 0 && (shifts_[f] == 0 ? broadcast(square(limits_.typical_sizes[f]))
+                                                   : shift) > kLeastSquare;
     }
     doubtful_ |= !((size > kLeastSquare && size < kMostSquare) || (j > 0 ? true_zero : Mask{}));
   }
@@ -161,19 +159,20 @@ void LaneSolver::set_aside(Index j, Mask dependent, Vec slack) {
 }
 
 void LaneSolver::factor(bool penalised) {
-  dependent_ = delicate_ = extreme_ = doubtful_ = Mask{};
+  dependent_ = delicate_ = suspect_ = doubtful_ = Mask{};
   rank_ = distortion_ = blur_ = Vec{};
   std::ranges::fill(variances_, Vec{});
   std::ranges::fill(undetermined_, Mask{});
   std::ranges::fill(unknown_, Lane{});
   measure_columns();
   const bool fine = (limits_.rounding.array() < kFineRounding).all();
+  const double shared = square(kSharedRounding) * static_cast<double>(terms_.features());
   for (Index j = 0; j < columns_; ++j) {
     apply_pivots(matrix_.data(), columns_, j, 0, std::min(j, terms_.size()), reciprocals_.data());
     if (j >= terms_.size() || (j == 0 && !objective_.intercept)) continue;
     const Vec pivot = at(j, j).high;
     const Vec noise = combined_size(j, noise_);
-    const Vec rounding = penalised ? Vec{} : combined_size(j, errors_);
+    const Vec rounding = penalised ? Vec{} : shared * combined_size(j, errors_);
     const Mask counts = pivot > kSignificance * noise + rounding;
     const Lane reciprocal = Lane(broadcast(1)) / at(j, j);
     reciprocals_[j] = {counts ? reciprocal.high : Vec{}, counts ? reciprocal.low : Vec{}};
@@ -183,12 +182,16 @@ void LaneSolver::factor(bool penalised) {
     unshift(j);
     if (sum_lanes(counts ? Vec{} : broadcast(1)) > 0) {
       if (penalised) doubtful_ |= ~counts;
-      if (!fine) doubtful_ |= ~counts && pivot > kSignificance * noise;
+      if (!fine) suspect_ |= ~counts && pivot > kSignificance * noise;
       set_aside(j, ~counts, 2 * square_root(absolute(pivot) + kSignificance * noise));
     }
     for (Index t = 0; t <= j; ++t) variances_[t] += square(raw_[t].high) * reciprocals_[j].high;
   }
-  doubtful_ |= delicate_ && (extreme_ || distortion_ > kWellConditioned);
+  doubtful_ |= delicate_ && distortion_ > kWellConditioned;
+  const Mask unsure = delicate_ && suspect_ && ~doubtful_;
+  if (sum_lanes(unsure ? broadcast(1) : Vec{}) > 0) {
+    doubtful_ |= unsure && rank_ != static_cast<double>(limits_.whole_rank());
+  }
 }
 
 /// Whether the terms, without an intercept, leave nothing of the constant column.
@@ -227,8 +230,11 @@ void LaneSolver::write_target(Index target, Mask centred) {
     spared |= perfect || (distortion_ <= kWellConditioned && counts_ > double{kMostRefitted});
   }
   doubtful_ |= ~(model.overall_error() <= wanted && (spared || model.rss_error() <= wanted));
-  const Vec sigma = model.sigma();
+  // Such a fit counts as perfect, and a coefficient that its noise could explain as 0.
+  const Mask zeroed = spared && perfect && model.freedom > 0;
+  const Vec sigma = zeroed ? Vec{} : model.sigma();
   const Vec least_sigma = spared ? larger(sigma, kUnit * square_root(model.total)) : sigma;
+  const Vec least_per_unit = zeroed ? square_root(model.rss + kSignificance * model.noise) : Vec{};
   const Vec per_unit = model.error(broadcast(1));
 
   const Vec nan = broadcast(kNaN);
@@ -237,7 +243,8 @@ void LaneSolver::write_target(Index target, Mask centred) {
     const Vec excused = penalised ? data_error(unit_error, Vec{}, all_held, Vec{}) : unit_error;
     const Vec scale = larger(absolute(raw_[t].high), least_sigma * excused);
     doubtful_ |= ~undetermined_[t] && scale > 0 && per_unit * unit_error > wanted * scale;
-    const Vec value = undetermined_[t] ? nan : 0 - raw_[t].high;
+    const Vec kept = absolute(raw_[t].high) > least_per_unit * unit_error ? -raw_[t].high : Vec{};
+    const Vec value = undetermined_[t] ? nan : kept;
     const Vec error = undetermined_[t] || model.freedom <= 0 ? nan : sigma * unit_error;
     for (Index lane = 0; lane < queued_; ++lane) {
       const Index place = (ranges_.slot(queue_[lane]) * size + t) * targets + target;

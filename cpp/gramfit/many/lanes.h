@@ -23,8 +23,12 @@ inline Index each_packed(Index columns, Action action) {
 
 /// What the rank rule needs to know of each feature's stored values.
 struct FeatureLimits {
-  VectorXd rounding;        ///< Field::rounding()
-  VectorXd moderate_sizes;  ///< up to which no row can hide the others
+  VectorXd rounding;  ///< Field::rounding()
+  VectorXd typical_sizes;
+  VectorXd moderate_spreads;  ///< up to which nothing can hide below the noise of the sums
+
+  /// The rank of all the rows, with any intercept. No range has more. It is costly at first.
+  std::function<Index()> whole_rank;
 };
 
 /// Queues Grams of shifted, unscaled columns, and writes their fits. It applies the rank rule
@@ -81,7 +85,7 @@ class LaneSolver {
   Vec blur_{};        // the same, with the rounding of the stored values counted as noise
   Mask dependent_{};
   Mask delicate_{};  // a dependence other than a column of zeros
-  Mask extreme_{};   // values beyond the moderate sizes
+  Mask suspect_{};   // or one that may hide something
   Mask doubtful_{};
   std::vector<Mask> undetermined_;
   std::vector<Lane> matrix_, map_, reciprocals_, raw_, unknown_;

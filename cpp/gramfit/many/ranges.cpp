@@ -1,5 +1,6 @@
 #include "gramfit/many/ranges.h"
 
+#include <mutex>
 #include <stdexcept>
 
 #include "gramfit/many/segment.h"
@@ -116,9 +117,10 @@ struct Job {
   }
 };
 
-/// Double-double sums can hide a row's share only beside rows that outweigh it by 10¹⁵. This is,
-/// for each feature, the size up to which that is far off; 0 if the weights alone come near.
-VectorXd moderate_sizes(const Table& table, Rows rows) {
+/// Double-double sums can hide a difference only beside rows that outweigh it by 10¹⁵. A moderate
+/// spread is far from that, in units of a typical value or of an integer's step, weights allowed
+/// for.
+FeatureLimits feature_limits(const Table& table, Rows rows) {
   constexpr double kModerate = 1e9;
   std::array<Index, kTileRows> picks{};
   const Rounding sample = measure_rounding(table, spread_sample(rows, picks), {});
@@ -128,9 +130,15 @@ VectorXd moderate_sizes(const Table& table, Rows rows) {
     table.weights->read(rows, Destination::plain(weights.data()));
     range = std::sqrt(weights.maxCoeff() / weights.minCoeff());
   }
-  return VectorXd::NullaryExpr(sample.units.size(), [&](Index f) {
-    return range < kModerate ? kModerate / range * sample.typical_size(f) : 0;
-  });
+  FeatureLimits limits{table.feature_rounding(), sample.units, sample.units};
+  for (Index f = 0; const Field& field : table.features) {
+    const double step = field.kind == Field::Kind::kFloat ? kInfinity : field.tick.high;
+    for (const Index end = f + field.width; f < end; ++f) {
+      limits.typical_sizes[f] = sample.typical_size(f);
+      limits.moderate_spreads[f] = kModerate / range * std::min(step, sample.typical_size(f));
+    }
+  }
+  return limits;
 }
 
 }  // namespace
@@ -150,14 +158,24 @@ void fit_ranges(const Table& table, const Ranges& ranges, const std::shared_ptr<
   });
   bounds.push_back(ranges.size());
 
-  const FeatureLimits limits{table.feature_rounding(), moderate_sizes(table, ranges.rows)};
+  const FeatureLimits limits = feature_limits(table, ranges.rows);
+  std::once_flag ranked;
+  Index whole_rank = 0;
   share(workers, std::ssize(bounds) - 1, [&](Tasks& tasks) {
     const Workers own = tasks.own_thread();
     const auto refit = [&](Index range) {
       own.poll();
       job.refit(range, own);
     };
-    LaneSolver solver(job.raw, objective, limits, ranges, out, refit);
+    FeatureLimits own_limits = limits;
+    own_limits.whole_rank = [&] {
+      std::call_once(ranked, [&] {
+        const CertifiedGram all(table, ranges.rows, terms, {workers.threads, own.interrupt});
+        whole_rank = solve(all, {.intercept = objective.intercept}, own).rank + objective.intercept;
+      });
+      return whole_rank;
+    };
+    LaneSolver solver(job.raw, objective, own_limits, ranges, out, refit);
     SegmentSummer summer(table, ranges, job.raw, objective.intercept);
     while (tasks.next()) {
       const Index from = bounds[tasks.index()];

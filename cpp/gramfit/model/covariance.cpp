@@ -193,6 +193,8 @@ Covariance robust_covariance(const Solution& solution, const Covariance& classic
   const double typical = scaled(solution.residual_norms[target], basis.target_exponent(target)) /
                          std::sqrt(solution.rows);
   meat.noise = std::sqrt(kUnit) * (meat.norms().array() + typical / 100);
+  if (typical == 0)
+    meat.products.setZero();  // a perfect fit's residuals are rounding in its coefficients
   Covariance covariance = classical;
   covariance.root = classical.root * cholesky_root(meat, workers).transpose();
   if (lone.size() > 0) add_unknown(covariance, classical, lone, solution.gram->sums.norms()[0]);

@@ -94,7 +94,7 @@ void take_again(const Gram& gram, const Objective& objective, Index rank, const 
                 bool final, Eigen::Ref<VectorXd> out, const Workers& workers) {
   const System<Scalar> system(gram, objective);
   const Sums<Scalar>& sums = system.sums();
-  const Factor<Scalar> factor = rank_factor(sums, system.tolerance(), workers);
+  const Factor<Scalar> factor = system.factor(workers);
   if (factor.w.cols() != rank && !final) return;
   const Working<Scalar> x(refined_solution(sums, factor.w, 2));
   const Shifted<Scalar> fit = system.coordinates.shifted(x);

@@ -53,8 +53,8 @@ void delete_column(Matrix<Real>& r, Index size, Index column) {
 /// the smooth part at `coef`.
 VectorXd coordinate_descent(const MatrixXd& sums, const VectorXd& penalties, bool positive,
                             VectorXd coef, VectorXd gradient, double total) {
-  constexpr int kMostSweeps = 200;
-  constexpr double kSettled = 1e-11;  // of the target's sum of squares, gained by one move
+  constexpr int kMostSweeps = 30;
+  constexpr double kSettled = 1e-9;  // of the target's sum of squares, gained by one move
   double largest = kInfinity;
   for (int sweep = 0; sweep < kMostSweeps && largest > kSettled * total; ++sweep) {
     largest = 0;
@@ -137,7 +137,10 @@ double ActiveSet<Scalar, Real>::excess(const State& state, Index j) const {
 
 template <class Scalar, class Real>
 void ActiveSet<Scalar, Real>::update_gradient(State& state) const {
-  state.gradient = times(sums_.products, state.coef);
+  state.gradient = state.rough ? times<double>(rounded_sums_, state.coef.template cast<double>())
+                                     .template cast<Scalar>()
+                                     .eval()
+                               : times(sums_.products, state.coef);
   state.gradient -= sums_.products.col(state.target);
 }
 
@@ -254,6 +257,7 @@ void ActiveSet<Scalar, Real>::descend(State& state) const {
     }
     refinements = advance(state, step, 1, length) ? 0 : refinements + 1;
     update_gradient(state);
+    if (state.rough && refinements > 0) return;
   }
 }
 
@@ -284,6 +288,7 @@ bool ActiveSet<Scalar, Real>::optimise(State& state, const Workers& workers) con
   if constexpr (std::is_same_v<Real, double>) {
     Index entering = 0;
     for (Index j = 1; j < terms; ++j) entering += state.signs[j] == 0 && excess(state, j) > 0;
+    state.rough = entering > 0;
     if (entering > kFewEntering) {
       restart(state, coordinate_descent(rounded_sums_, state.penalties, objective_.positive,
                                         state.coef.template cast<double>(),
@@ -292,6 +297,7 @@ bool ActiveSet<Scalar, Real>::optimise(State& state, const Workers& workers) con
       state.steps += std::ssize(state.active);  // one for each column that the guess admits
     }
   }
+  constexpr double kRoughSlope = 1e-9;  // of the target: less is left to the precise gradients
   // Each column enters a few times at most. A run far beyond that is circling on rounding errors.
   const Index most_steps = 20 * (terms + 5);
   std::vector<bool> barred(terms);
@@ -299,7 +305,8 @@ bool ActiveSet<Scalar, Real>::optimise(State& state, const Workers& workers) con
     workers.poll();
     descend(state);
     const double doubt = kSignificance * fit_noise(state);
-    const double unsettled = state.last_step.dot(norms_(state.active));
+    const double unsettled = state.rough ? kRoughSlope * norms_[state.target]
+                                         : state.last_step.dot(norms_(state.active));
     Index entering = -1;
     double steepest = 0;
     double violation = 0;
@@ -308,6 +315,12 @@ bool ActiveSet<Scalar, Real>::optimise(State& state, const Workers& workers) con
       const double slope = (excess(state, j) - doubt * sums_.noise[j]) / norms_[j] - 2 * unsettled;
       violation = std::max(violation, slope);
       if (slope > steepest && !barred[j]) steepest = slope, entering = j;
+    }
+    if (state.rough && (entering < 0 || 2 * state.steps > most_steps)) {
+      state.rough = false;
+      barred.assign(terms, false);
+      update_gradient(state);
+      continue;
     }
     if (entering < 0 || state.steps > most_steps) return violation == 0;
     barred[entering] = !admit(state, entering);

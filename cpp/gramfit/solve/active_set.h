@@ -36,6 +36,7 @@ class ActiveSet {
     Matrix<Scalar> gradient;  ///< of the smooth part of the objective, at `coef`
     Matrix<Real> factor;
     VectorXd last_step;  ///< the correction that the active coefficients still lack
+    bool rough = false;  ///< while the search takes its gradients in float64
     Index steps = 0;     ///< of the last solve
   };
 

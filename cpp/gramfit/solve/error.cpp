@@ -55,9 +55,7 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
   double worst = 0;
   for (Index k = 0; k < answer.x.cols(); ++k) {
     const double noise = answer.noise[k];
-    // Without an intercept, the target's shift is to be fitted too.
-    const double offset = objective.intercept ? 0 : gram.basis.target(k).offset() * norms[0];
-    const double total = square(norms[terms + k]) > 0 ? square(norms[terms + k]) : square(offset);
+    const double total = square(norms[terms + k]);
     const bool perfect = kIsBig<Scalar> && rounded(answer.rss[k]) <= kSignificance * noise &&
                          noise <= square(kNegligible) * total;
     if (perfect || interpolates) answer.rss[k] = 0.0;
@@ -80,6 +78,12 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
         scale = std::max(scale, negligible);
       }
       if (scale > 0) worst = larger(worst, error / scale);
+      if (scale > 0 && gram.log_weights != 0) {
+        // Root weights are rounded to float64, which no further pass would mend. That shows only in
+        // a coefficient far below the standard error that it would have by itself.
+        worst = larger(worst,
+                       std::min(4 * kUnit * sigma * answer.unit_errors[t] / scale, kWantedError));
+      }
       if (std::isnan(worst)) return 1;
     }
   }

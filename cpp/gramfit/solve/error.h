@@ -9,6 +9,7 @@
 // A coefficient is judged against the larger of its size and its standard error.
 #pragma once
 
+#include "gramfit/solve/solution.h"
 #include "gramfit/solve/system.h"
 
 namespace gramfit {

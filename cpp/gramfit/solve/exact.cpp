@@ -21,7 +21,11 @@ Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<cons
   // A penalised fit may do with sums that could not tell its rank later. Certified ones can, and
   // cost little more, unless there are many terms that a working set would spare.
   const bool penalised = objective.l2 > 0 || !objective.smooth();
-  const bool many = terms->size() > kMostWithoutWorkingSet || is_wide(rows.count, terms->size());
+  // Without an intercept, R² must also know whether the terms span a constant, as more of them than
+  // rows do.
+  const bool many =
+      is_wide(rows.count, terms->size()) ||
+      (terms->size() > kMostWithoutWorkingSet && (objective.intercept || objective.smooth()));
   if (mergeable || (penalised && !(many && terms->linear()))) {
     return solve({table, rows, terms, workers}, objective, workers);
   }

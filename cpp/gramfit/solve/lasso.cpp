@@ -123,6 +123,10 @@ VectorXd RowLasso::pulls(const Solution& solution, const Workers& workers) const
   const Index targets = basis_.targets();
   const Design design(table_, basis_);
   const MatrixXd coef = solution.fit.values.cast<double>();
+  std::vector<Index> fitted{0};
+  for (const Index f : chosen_) {
+    if (coef.row(1 + f).any()) fitted.push_back(1 + f);
+  }
   const RowBlocks blocks(rows_, design.columns());
   Reduction<MatrixXd> total(blocks.count());  // products with the residuals, then sums of squares
   const auto cycles = static_cast<double>(rows_.count * design.columns() * (1 + targets));
@@ -134,8 +138,11 @@ VectorXd RowLasso::pulls(const Solution& solution, const Workers& workers) const
       blocks.each_tile(tasks.index(), [&](Rows rows) {
         design.fill(rows, tile);
         const auto z = tile.high.topRows(tile.padded);
-        residuals.noalias() = z.rightCols(targets) - z.col(0) * coef.row(0);
-        for (const Index f : chosen_) residuals.noalias() -= z.col(1 + f) * coef.row(1 + f);
+        residuals = z.rightCols(targets);
+        for (Index k = 0; k < targets; ++k) {
+          for (const Index t : fitted)
+            add_multiple(&residuals(0, k), -coef(t, k), &tile.high(0, t), z.rows());
+        }
         sums.leftCols(targets).noalias() += z.transpose() * residuals;
         sums.col(targets) += z.colwise().squaredNorm();
       });

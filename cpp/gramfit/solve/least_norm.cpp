@@ -86,15 +86,18 @@ std::vector<Index> NullSpace<Scalar>::clean(const VectorXd& slack, const VectorX
 }
 
 template <class Scalar>
-void NullSpace<Scalar>::shorten(Working<Scalar>& x, Raw<Scalar>& raw) const {
+bool NullSpace<Scalar>::shorten(Working<Scalar>& x, Raw<Scalar>& raw) const {
   // The user's units, up to a common factor, and within what can be squared.
-  constexpr int kWidestExponent = kIsBig<Scalar> ? 1 << 20 : 300;
+  constexpr int kWidestExponent = kIsBig<Scalar> ? 1 << 20 : 200;
   const Index terms = raw_.rows();
   std::vector<int> units = coordinates_->basis().column_exponents();
   Index last = terms - 1;
   while (last > 0 && is_zero(raw_(last, raw_.cols() - 1))) --last;
-  for (const int middle = units[last]; int& unit : units) {
-    unit = std::clamp(unit - middle, -kWidestExponent, kWidestExponent);
+  bool within = true;
+  for (Index t = 0, middle = units[last]; t < terms; ++t) {
+    const Index unit = units[t] - middle;
+    units[t] = static_cast<int>(std::clamp<Index>(unit, -kWidestExponent, kWidestExponent));
+    if (t > 0 && units[t] != unit && (raw_.row(t).array() != Scalar(0.0)).any()) within = false;
   }
   const auto stack = [&](const Matrix<Scalar>& top, const Matrix<Scalar>& bottom) {
     return Matrix<Scalar>(
@@ -108,6 +111,7 @@ void NullSpace<Scalar>::shorten(Working<Scalar>& x, Raw<Scalar>& raw) const {
     for (Index t = 0; t < terms; ++t) raw(t, k) = scaled(both(t, k), -units[t]);
   }
   x = Working<Scalar>(both.bottomRows(x.rows()));
+  return within;
 }
 
 template void project_out(Matrix<Big>, Index, Index, Matrix<Big>&);

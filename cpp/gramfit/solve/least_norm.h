@@ -23,8 +23,9 @@ class NullSpace {
   /// the data do not determine.
   std::vector<Index> clean(const VectorXd& slack, const VectorXd& unit_errors);
 
-  /// Moves fits to the least norm in the user's units, the intercept apart.
-  void shorten(Working<Scalar>& x, Raw<Scalar>& raw) const;
+  /// Moves fits to the least norm in the user's units, the intercept apart. Returns false if those
+  /// units are too far apart for Scalar.
+  bool shorten(Working<Scalar>& x, Raw<Scalar>& raw) const;
 
  private:
   const Coordinates<Scalar>* coordinates_;

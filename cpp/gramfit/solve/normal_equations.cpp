@@ -37,7 +37,16 @@ Answer<Scalar> basic_answer(const System<Scalar>& system, const Matrix<Real>& w,
   for (Index j = 0; j < variances.size(); ++j) {
     answer.distortion = larger(answer.distortion, variances[j] * square(sums.noise[j]));
   }
-  answer.unit_errors = row_norms(coordinates.to_raw, w, coordinates.terms());
+  if (coordinates.basis().terms->linear() &&
+      !coordinates.to_summed) {  // only the intercept differs
+    const Matrix<Real> form = Matrix<Real>::NullaryExpr(w.rows(), 1, [&](Index t, Index) {
+      return t == 0 ? 1 : -coordinates.basis().axes[t - 1].offset();
+    });
+    answer.unit_errors = variances.cwiseSqrt();
+    answer.unit_errors[0] = inner(w, form).template cast<double>().norm();
+  } else {
+    answer.unit_errors = row_norms(coordinates.to_raw, w, coordinates.terms());
+  }
   answer.x = Working<Scalar>(refined_solution(sums, w, steps));
   answer.raw = coordinates.raw(answer.x);
   answer.rss = system.residual_squares(answer.x);
@@ -48,7 +57,11 @@ Answer<Scalar> basic_answer(const System<Scalar>& system, const Matrix<Real>& w,
 template <class Scalar>
 Solution finish(const std::shared_ptr<const Gram>& gram, const System<Scalar>& system,
                 Answer<Scalar>& answer) {
-  const VectorXd norms = gram->norms();
+  VectorXd norms = gram->norms();
+  for (Index k = 0, j = gram->terms(); j < norms.size(); ++k, ++j) {
+    // Without an intercept, even a constant target is left to be fitted.
+    if (norms[j] == 0) norms[j] = std::abs(gram->basis.target(k).offset()) * norms[0];
+  }
   double error = settle_errors(system, norms, answer);
   Shifted<Scalar> shifted = system.coordinates.shifted(answer.x);
   if (!answer.undetermined.empty()) error += 4 * kRoundoff<Scalar> * cancellation(shifted, norms);
@@ -111,6 +124,23 @@ bool null_vectors_hold(const Sums<Big>& exact, const Factor<Dd>& factor, const V
   }
 }
 
+Dependence check_dependence(const System<Dd>& system, const Factor<Dd>& factor,
+                            const Sums<Big>& exact) {
+  const Gram& gram = system.gram();
+  if (gram.exact && gram.rounding.resolution == 0 &&
+      null_vectors_hold(exact, factor, 0 * factor.allowed)) {
+    return Dependence::kExact;
+  }
+  VectorXd allowed = factor.allowed;
+  const auto sharper = system.sharper();
+  for (Index c = 0; c < allowed.size() && sharper; ++c) {
+    if (allowed[c] == 0) continue;
+    allowed[c] = std::min(allowed[c],
+                          sharper(factor.null.col(c), factor.dependent[c], factor.column_pivots));
+  }
+  return null_vectors_hold(exact, factor, allowed) ? Dependence::kRounding : Dependence::kFalse;
+}
+
 /// Moves a singular system's answer to the least norm. How that step magnifies errors depends on
 /// the units and has no useful bound, so it is measured: by taking the step again from input that
 /// is off by far more than the noise.
@@ -144,37 +174,63 @@ void shorten(const System<Scalar>& system, const Factor<Scalar>& factor, Depende
 
   NullSpace<Scalar> null(coordinates, factor.null);
   answer.undetermined = null.clean(slack, answer.unit_errors);
-  null.shorten(answer.x, answer.raw);
+  const bool in_range = null.shorten(answer.x, answer.raw);
   answer.measured = (other_raw - answer.raw).template cast<double>().cwiseAbs();
+  if (!in_range) answer.measured.setConstant(kInfinity);
 }
 
 /// A generic null vector, scaled so that rows which obey the dependences give it at most 1.
 template <class Scalar>
 Combination unknown_direction(const System<Scalar>& system, const Factor<Scalar>& factor,
                               Dependence dependence) {
-  const VectorXd rounding = 16 * kUnit * system.sums().norms();  // of a new row, in float64
+  const VectorXd rounding = 16 * kUnit * system.gram().norms();  // of a new row, in float64
+  const Shifted<Scalar> null = system.coordinates.shifted_directions(factor.null);
   const double root_weight = system.gram().sums.norms()[0];
   const auto share = [&](Index c, Index) {
     const double left = (dependence == Dependence::kExact ? 0 : factor.pivots[c]) +
-                        factor.allowed[c] + combined_square(factor.null.col(c), rounding);
+                        factor.allowed[c] + combined_square(null.col(c), rounding);
     return generic_factor(c) * root_weight / unknown_scale(std::sqrt(left));
   };
   const Matrix<Scalar> shares = Matrix<Scalar>::NullaryExpr(factor.null.cols(), 1, share);
-  Shifted<Scalar> probe = system.coordinates.shifted_directions(times(factor.null, shares));
-  return {std::move(probe), kMostDdCancellation};
+  return {Shifted<Scalar>(times(null, shares)), kMostDdCancellation};
 }
 
-template <class Scalar>
+/// `w` is the factor's own, or a rougher one, with which refinement takes more steps.
+template <class Scalar, class Real>
 Solution solve_by_rank(const std::shared_ptr<const Gram>& gram, const System<Scalar>& system,
-                       const Factor<Scalar>& factor, Dependence dependence,
-                       Covariance* covariance) {
-  Answer<Scalar> answer = basic_answer(system, factor.w, factor.variances(), 2);
+                       const Factor<Scalar>& factor, const Matrix<Real>& w, int steps,
+                       Dependence dependence, Covariance* covariance) {
+  Answer<Scalar> answer = basic_answer(system, w, factor.variances(), steps);
   if (factor.null.cols() > 0) shorten(system, factor, dependence, answer);
   if (covariance != nullptr) {
     *covariance = {gram->basis, directions(system, factor.w, 1), {}, answer.undetermined};
     if (factor.null.cols() > 0) covariance->unknown = unknown_direction(system, factor, dependence);
   }
-  return finish(gram, system, answer);
+  Solution solution = finish(gram, system, answer);
+  // Powers that needed such a factor can cancel at a new row, although they do not at these.
+  if (!gram->basis.terms->linear()) solution.fit.cancels = true;
+  return solution;
+}
+
+/// A sound factor in double-double also serves a solution that needs Big, as a perfect fit does.
+/// With at most this distortion, each step gains 19 digits, and kPromotedSteps reach Big's.
+constexpr double kSoundDistortion = 1e-19;
+constexpr int kPromotedSteps = 8;
+
+Factor<Big> promoted(const Factor<Dd>& rough, const Sums<Big>& exact) {
+  Factor<Big> factor{rough.w.cast<Big>(), rough.null.cast<Big>(), rough.pivots, rough.noise,
+                     rough.allowed};
+  Matrix<Big> images = times(exact.products, factor.null);
+  for (int step = 0; step < kPromotedSteps / 2 && images.size() > 0;
+       ++step) {  // a pivot is their square
+    newton_step(rough.w, images, factor.null);
+    images = times(exact.products, factor.null);
+  }
+  for (Index c = 0; c < images.cols(); ++c) {
+    factor.pivots[c] = std::abs(rounded(dot(&factor.null(0, c), &images(0, c), images.rows())));
+    factor.noise[c] = combined_square(factor.null.col(c), exact.noise);
+  }
+  return factor;
 }
 
 }  // namespace
@@ -192,34 +248,44 @@ std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>
   const bool zero_terms = (system.sums().noise.head(system.unknowns()).array() == 0).any();
   if (more_passes && gram->precision == Precision::kFloat64 && !zero_terms) return std::nullopt;
 
-  Factor<Dd> factor = rank_factor(system.sums(), system.tolerance(), workers);
+  Factor<Dd> factor = system.factor(workers);
   std::optional<System<Big>> exact;
   Dependence dependence = Dependence::kExact;
   // Nothing can hide in a column of zeros, nor once there are as many pivots as rows.
   const bool all_rows_used = factor.w.cols() == gram->rows && !system.penalised();
   if ((factor.noise.array() > 0).any() && !all_rows_used) {
     if (more_passes) return std::nullopt;
-    const Sums<Big>& sums = exact.emplace(*gram, objective).sums();
-    dependence = gram->exact && null_vectors_hold(sums, factor, 0 * factor.allowed) &&
-                         gram->rounding.resolution == 0
-                     ? Dependence::kExact
-                 : null_vectors_hold(sums, factor, factor.allowed) ? Dependence::kRounding
-                                                                   : Dependence::kFalse;
+    dependence = check_dependence(system, factor, exact.emplace(*gram, objective).sums());
   }
   const bool big_affordable = certified && gram->terms() <= kMaxBigTerms;
   if (dependence != Dependence::kFalse || !big_affordable) {
     // A column that was set aside may need later ones too.
     newton_step(factor.w, times(system.sums().products, factor.null), factor.null);
-    solution = solve_by_rank(gram, system, factor, dependence, covariance);
+    solution = solve_by_rank(gram, system, factor, factor.w, 2, dependence, covariance);
     if (dependence == Dependence::kFalse) solution->digits = 0;
     if (solution->settled()) return solution;
   }
   if (more_passes) return std::nullopt;
-  if (!big_affordable) return solution;
+  if (!certified) return solution;
 
   if (!exact) exact.emplace(*gram, objective);
-  return solve_by_rank(gram, *exact, rank_factor(exact->sums(), exact->tolerance(), workers),
-                       Dependence::kRounding, covariance);
+  const VectorXd noise = system.sums().noise.head(system.unknowns());
+  if (dependence != Dependence::kFalse &&
+      factor.variances().dot(noise.cwiseAbs2()) <= kSoundDistortion &&
+      factor.null.cols() * kPromotedSteps <= factor.w.cols()) {  // else a factor in Big is cheaper
+    solution = solve_by_rank(gram, *exact, promoted(factor, exact->sums()), factor.w,
+                             kPromotedSteps, Dependence::kRounding, covariance);
+    if (solution->settled()) return solution;
+  }
+  if (!big_affordable) return solution;
+  Factor<Big> exact_factor = exact->factor(workers);
+  if (exact_factor.w.cols() == gram->rows) {  // then the dependences are exact, with later columns
+    newton_step(exact_factor.w, times(exact->sums().products, exact_factor.null),
+                exact_factor.null);
+    exact_factor.pivots.setZero();
+  }
+  return solve_by_rank(gram, *exact, exact_factor, exact_factor.w, 2, Dependence::kRounding,
+                       covariance);
 }
 
 bool spans_constant(const Solution& solution, const Workers& workers) {

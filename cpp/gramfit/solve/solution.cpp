@@ -38,6 +38,7 @@ VectorXd Solution::r2(bool about_mean) const {
 
 Combination Solution::fit_for_residuals() const {
   Combination result = fit;
+  if (residual_norms.size() == 0) return result;
   result.cancels =
       fit.cancels || (kMostCancellation * residual_norms.array() < totals(true).array()).any();
   return result;

@@ -1,5 +1,7 @@
 #include "gramfit/solve/system.h"
 
+#include "gramfit/solve/rounding_bound.h"
+
 namespace gramfit {
 namespace {
 
@@ -40,7 +42,10 @@ System<Scalar>::System(const Gram& gram, const Objective& objective)
   }
   if (coordinates.to_summed) changed_ = summed_->transformed(*coordinates.to_summed);
   if (!penalised()) return;
-  if (!changed_) changed_ = *summed_;
+  if (!changed_) {
+    changed_ = {large_matrix<Scalar>(summed_->terms(), summed_->columns())};
+    *changed_ = *summed_;
+  }
   changed_->add_rows(penalty);
 }
 
@@ -50,12 +55,16 @@ Tolerance System<Scalar>::tolerance() const {
   Tolerance tolerance = Tolerance::of(*gram_);
   if (coordinates.to_summed)
     tolerance.errors = magnitudes(*coordinates.to_summed, tolerance.errors);
-  if (const Index gone = coordinates.eliminated; gone >= 0 && !tolerance.parents.empty()) {
-    tolerance.parents.erase(tolerance.parents.begin() + gone);
-    for (Index& parent : tolerance.parents) parent = parent == gone ? -1 : parent - (parent > gone);
-    std::shift_left(tolerance.drops.begin() + gone, tolerance.drops.end(), 1);
-  }
   return tolerance;
+}
+
+template <class Scalar>
+Tolerance::Sharper<Scalar> System<Scalar>::sharper() const {
+  if (gram_->rounding.resolution > 0) return {};
+  return [this, bound = std::optional<RoundingBound<Scalar>>()](const auto&... column) mutable {
+    if (!bound) bound.emplace(*gram_, coordinates);
+    return (*bound)(column...);
+  };
 }
 
 template <class Scalar>

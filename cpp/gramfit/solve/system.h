@@ -21,6 +21,13 @@ class System {
   /// For the working columns. A penalty determines every coefficient, whatever the rounding.
   [[nodiscard]] Tolerance tolerance() const;
 
+  /// RoundingBound, made when first asked for. It borrows the system.
+  [[nodiscard]] Tolerance::Sharper<Scalar> sharper() const;
+
+  [[nodiscard]] Factor<Scalar> factor(const Workers& workers) const {
+    return rank_factor(sums(), tolerance(), workers, sharper());
+  }
+
   /// Each target's Σw·r² at x, without the penalty.
   [[nodiscard]] Vector<Scalar> residual_squares(const Working<Scalar>& x) const;
 

@@ -45,7 +45,7 @@ void RefinedWideSolver::read(const Workers& workers) {
   const Index terms = rows_->terms();
   const VectorXd units = VectorXd::NullaryExpr(
       design.columns(), [&](Index j) { return j < terms ? scaled(1.0, rows_->units[j]) : 1; });
-  high_.resize(round_up(count, kRowGroup), design.columns());
+  high_ = large_matrix<double>(round_up(count, kRowGroup), design.columns());
   std::once_flag any_low;
   Reduction<VectorXd> squares(high_.rows() / kRowGroup);
   share(workers.for_cycles(4 * high_.size()), high_.rows() / kRowGroup, [&](Tasks& tasks) {
@@ -57,7 +57,8 @@ void RefinedWideSolver::read(const Workers& workers) {
       const auto low = tile.low.topRows<kRowGroup>();
       high_.middleRows<kRowGroup>(first) = high * units.asDiagonal();
       if (low.cwiseAbs().colwise().sum().sum() != 0) {
-        std::call_once(any_low, [&] { low_.setZero(high_.rows(), high_.cols()); });
+        std::call_once(
+            any_low, [&] { (low_ = large_matrix<double>(high_.rows(), high_.cols())).setZero(); });
         low_.middleRows<kRowGroup>(first) = low * units.asDiagonal();
       }
       squares.add(tasks.index(), high.colwise().squaredNorm(),

@@ -256,7 +256,7 @@ bool Field::absorb(const Field& next) {
 }
 
 double Field::rounding() const {
-  if (kind == Kind::kTime) return 16 * kUnitSquared;  // of the product with the tick
+  if (kind == Kind::kTime) return 256 * kUnitSquared;  // of the product with the tick
   if (kind != Kind::kFloat) return 0;
   // In spacings of the stored values. One rounding errs by 0.29 of them on average. A float64 has
   // digits to spare for a long chain of roundings. The narrow types do not: a wide margin there

@@ -47,6 +47,14 @@ struct Destination {
   }
 };
 
+/// Σ (x[j] − shifts[j])·factors[j]
+struct LinearForm {
+  const double* shifts;
+  const double* factors;
+
+  [[nodiscard]] LinearForm from(Index j) const { return {shifts + j, factors + j}; }
+};
+
 /// Memory that is about to be read.
 struct Span {
   std::uintptr_t address = 0;
@@ -84,6 +92,10 @@ struct Field {
   std::optional<Compressed> sparse;
 
   void read(const Rows& rows, const Destination& to) const;
+
+  /// Adds a form's value on each of some consecutive rows to `out`, for floats that lie in runs.
+  [[nodiscard]] bool takes_linear_form() const;
+  void add_linear_form(Rows rows, const LinearForm& form, double* out) const;
 
   /// One of its columns. It must not be sparse.
   [[nodiscard]] Field column(Index j) const;

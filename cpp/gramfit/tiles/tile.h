@@ -57,8 +57,8 @@ struct Tile {
     // An odd number of cache lines per column spreads a row over all of the cache's sets.
     constexpr Index kLine = kCacheLine / sizeof(double);
     const Index stride = (ceil_divide(round_up(capacity, kRowGroup), kLine) | 1) * kLine;
-    high.resize(stride, columns);
-    if constexpr (kIsDd<Scalar>) low.resize(stride, columns);
+    high = large_matrix<double>(stride, columns);
+    if constexpr (kIsDd<Scalar>) low = large_matrix<double>(stride, columns);
   }
 
   [[nodiscard]] Index columns() const { return high.cols(); }

@@ -1,0 +1,110 @@
+#include "gramfit/solve/rounding_bound.h"
+
+#include <numbers>
+
+#include "gramfit/gram/rank.h"
+
+namespace gramfit {
+namespace {
+
+/// A rounding error with room for skewed values and uneven weights. Float64 has half of its digits
+/// to spare for that, and the narrow types very few.
+double with_margin(double unit) { return unit * (unit < kFineRounding ? 0x1p24 : 0x1p6); }
+
+}  // namespace
+
+template <class Scalar>
+RoundingBound<Scalar>::RoundingBound(const Gram& gram, const Coordinates<Scalar>& coordinates)
+    : gram_(&gram),
+      coordinates_(&coordinates),
+      sums_(gram.own_sums<Scalar>()),
+      by_feature_(gram.basis.terms->features()),
+      typical_(VectorXd::Ones(gram.terms())),
+      margins_(VectorXd::Zero(gram.terms())) {
+  const Terms& terms = *gram.basis.terms;
+  std::vector<Index> factors;
+  for (Index t = 1; t < terms.size(); ++t) {
+    const auto [parent, f] = terms[t];
+    const double typical = scaled(gram.rounding.typical_size(f), gram.basis.axes[f].exponent);
+    typical_[t] = typical_[parent] * std::min(typical, gram.feature_size(f));
+    margins_[t] = std::max(margins_[parent], with_margin(gram.rounding.units[f]));
+
+    factors.clear();
+    for (Index rest = t; rest > 0; rest = terms[rest].parent)
+      factors.push_back(terms[rest].feature);
+    std::ranges::reverse(factors);
+    for (auto left_out = factors.begin(); left_out != factors.end();) {
+      Index lower = 0;
+      for (auto other = factors.begin(); other != factors.end(); ++other) {
+        if (other != left_out) lower = terms.product(lower, *other);
+      }
+      const auto power = std::count(left_out, factors.end(), *left_out);
+      by_feature_[*left_out].push_back({t, lower, static_cast<double>(power)});
+      left_out += power;
+    }
+  }
+}
+
+template <class Scalar>
+double RoundingBound<Scalar>::squared_norm(const Entries& entries) const {
+  Scalar sum = 0.0;
+  double noise = 0;
+  for (const auto& [i, a] : entries) {
+    for (const auto& [j, b] : entries) sum += a * b * sums_->products(i, j);
+    noise += square(rounded(a) * sums_->noise[i]);
+  }
+  return std::abs(rounded(sum)) + noise;
+}
+
+template <class Scalar>
+double RoundingBound<Scalar>::propagated(const Matrix<Scalar>& shifted) const {
+  double total = 0;
+  Vector<Scalar> shared = Vector<Scalar>::Zero(shifted.rows());
+  Entries slope;  // δ·x·∂p/∂x, where x is the term's factor plus its shift
+  for (Index f = 0; f < std::ssize(by_feature_); ++f) {
+    const double size = gram_->feature_size(f);
+    if (gram_->rounding.units[f] == 0 || size == 0) continue;
+    slope.clear();
+    for (const auto [term, lower, power] : by_feature_[f]) {
+      if (is_zero(shifted(term, 0))) continue;
+      slope.emplace_back(term, shifted(term, 0) * (power * gram_->rounding.units[f]));
+      slope.emplace_back(lower, slope.back().second * gram_->basis.axes[f].offset());
+    }
+    for (const auto& [t, value] : slope) shared[t] += value;
+    total += squared_norm(slope) * square(scaled(1.0, std::ilogb(size)) / size);
+  }
+  slope.clear();
+  for (Index t = 0; t < shared.size(); ++t) {
+    if (!is_zero(shared[t])) slope.emplace_back(t, shared[t]);
+  }
+  return total + square(kSharedRounding) * squared_norm(slope);
+}
+
+template <class Scalar>
+double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Index j,
+                                         const VectorXd& pivots) const {
+  const Basis& basis = gram_->basis;
+  const Index gone = coordinates_->eliminated >= 0 ? coordinates_->eliminated : gram_->terms();
+  const auto pivot_of = [&](Index t) {
+    return t == gone ? kInfinity : pivots[t < gone ? t : t - 1];
+  };
+  const auto [parent, f] = (*basis.terms)[j < gone ? j : j + 1];
+  double bound = propagated(coordinates_->shifted_directions(combination));
+  if (parent > 0) {
+    if (pivot_of(parent) == 0 || pivot_of(1 + f) == 0)
+      return bound;  // whose dependence it inherits
+    bound = std::min(bound, square(margins_.maxCoeff() * typical_[1 + f]) * pivot_of(parent));
+  }
+  const auto rows = static_cast<double>(gram_->rows);
+  const double typical_weight =
+      std::exp(gram_->log_weights / rows + 2 * basis.weight_exponent * std::numbers::ln2);
+  const VectorXd raw =
+      times(coordinates_->to_raw, combination, gram_->terms()).template cast<double>();
+  const double typical_error = raw.cwiseAbs().dot(typical_.cwiseProduct(margins_));
+  return std::min(bound, rows * typical_weight * square(typical_error));
+}
+
+template class RoundingBound<Dd>;
+template class RoundingBound<Big>;
+
+}  // namespace gramfit

@@ -1,0 +1,50 @@
+// How much of a combination of terms could be rounding in the stored values, sharply.
+//
+// A Tolerance screens the columns. What it flags counts as dependent only if it is also within each
+// of three bounds. The combination is a polynomial p in the features.
+//
+// - Relative errors δ in a feature change it by δ·x·∂p/∂x, whose norm is again a form in the Gram.
+// - Rows that dwarf the rest, by value or by weight, are fitted whatever their rounding, and hide
+//   nothing of the others. So p must also be near the rounding of a typical row.
+// - Beside such rows, the pivots of a far-off variable's powers fall steadily, while a dependence
+// is
+//   abrupt. So a higher term's pivot must fall from its parent's to near the rounding.
+#pragma once
+
+#include "gramfit/solve/coordinates.h"
+
+namespace gramfit {
+
+template <class Scalar>
+class RoundingBound {
+ public:
+  /// Borrows both.
+  RoundingBound(const Gram& gram, const Coordinates<Scalar>& coordinates);
+
+  /// The squared bound for what is left of working column j. `pivots` holds those of the
+  /// independent columns before it, and 0 for the dependent ones.
+  [[nodiscard]] double operator()(const Matrix<Scalar>& combination, Index j,
+                                  const VectorXd& pivots) const;
+
+ private:
+  /// ∂(term)/∂(feature) = power·(lower)
+  struct Derivative {
+    Index term;
+    Index lower;
+    double power;
+  };
+
+  using Entries = std::vector<std::pair<Index, Scalar>>;
+
+  [[nodiscard]] double squared_norm(const Entries& entries) const;
+  [[nodiscard]] double propagated(const Matrix<Scalar>& shifted) const;
+
+  const Gram* gram_;
+  const Coordinates<Scalar>* coordinates_;
+  std::shared_ptr<const Sums<Scalar>> sums_;
+  std::vector<std::vector<Derivative>> by_feature_;
+  VectorXd typical_;  // each raw term's value in a typical row
+  VectorXd margins_;  // of that, what its features' rounding can be at most
+};
+
+}  // namespace gramfit
