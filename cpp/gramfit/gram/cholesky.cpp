@@ -52,6 +52,7 @@ bool invert_blocked(MatrixXd& a, const Workers& workers) {
       const auto factors = panel.middleRows(k, count).transpose();
       a.block(0, k, end, count).noalias() -= panel.topRows(end) * factors;
       a.block(k, k, size - k, count).noalias() -= panel.bottomRows(size - k) * factors;
+      a.block(k, k, count, count).triangularView<Eigen::StrictlyUpper>().setZero();
     });
     a.block(0, first, end, width) = panel.topRows(end);
     a.block(end, first, size - end, width).setZero();

@@ -85,6 +85,7 @@ bool alike(const Basis& a, const Basis& b) {
 Passes::Passes(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                const Workers& workers, Precision least)
     : table_(table), rows_(rows), workers_(workers) {
+  require_rows(rows.count);
   check_gram_size(terms->size(), total_width(table.targets));
   gram->basis = sampled_basis(table, rows, terms, workers);
   if (least == Precision::kDoubleDouble ||

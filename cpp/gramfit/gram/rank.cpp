@@ -48,7 +48,8 @@ Factor<Scalar> rank_factor(const Sums<Scalar>& sums, const Tolerance& tolerance,
     noise[j] = combined_square(a, j, sums.noise);
     allowed[j] = combined_square(a, j, tolerance.errors);
     if (sharper && pivots[j] > kSignificance * noise[j] && pivots[j] <= allowed[j]) {
-      Matrix<Scalar> combination = a.col(j).head(j + 1);
+      Matrix<Scalar> combination = Matrix<Scalar>::Zero(size, 1);
+      combination.topRows(j) = a.col(j).head(j);
       combination(j, 0) = 1.0;
       allowed[j] = std::min(allowed[j], sharper(combination, j, column_pivots));
     }

@@ -91,8 +91,8 @@ double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Inde
   const auto [parent, f] = (*basis.terms)[j < gone ? j : j + 1];
   double bound = propagated(coordinates_->shifted_directions(combination));
   if (parent > 0) {
-    if (pivot_of(parent) == 0 || pivot_of(1 + f) == 0)
-      return bound;  // whose dependence it inherits
+    const bool inherited = pivot_of(parent) == 0 || pivot_of(1 + f) == 0;
+    if (inherited) return bound;
     bound = std::min(bound, square(margins_.maxCoeff() * typical_[1 + f]) * pivot_of(parent));
   }
   const auto rows = static_cast<double>(gram_->rows);

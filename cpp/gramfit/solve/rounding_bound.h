@@ -7,8 +7,7 @@
 // - Rows that dwarf the rest, by value or by weight, are fitted whatever their rounding, and hide
 //   nothing of the others. So p must also be near the rounding of a typical row.
 // - Beside such rows, the pivots of a far-off variable's powers fall steadily, while a dependence
-// is
-//   abrupt. So a higher term's pivot must fall from its parent's to near the rounding.
+//   is abrupt. So a higher term's pivot must fall from its parent's to near the rounding.
 #pragma once
 
 #include "gramfit/solve/coordinates.h"
