@@ -67,7 +67,7 @@ def damaged(value, rng):
     return [*shapes, value * 0, -value, *[one_entry] * 4][rng.integers(11)]
 
 
-@pytest.mark.parametrize(("stored", "rows"), stored_states())
+@pytest.mark.parametrize(("stored", "rows"), list(stored_states()))
 def test_random_damage(stored, rows):
     rng, kind, refused = np.random.default_rng(0), getattr(gf, type(stored).__name__), 0
     for _ in range(ROUNDS):

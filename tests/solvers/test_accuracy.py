@@ -60,7 +60,7 @@ def random_problem(rng, rows):
     y += 10 ** rng.uniform(-9, 1) * rng.normal(size=rows) + sometimes(10 ** rng.uniform(0, 5), 0)
     options = {
         "degree": degree,
-        "interactions": degree < 5 and rng.random() < 0.4,
+        "interactions": degree < 5 and rng.random() < 0.4 and degree > 1,
         "intercept": rng.random() < 0.75,
     }
     if rng.random() < 0.4:

@@ -1,6 +1,7 @@
 #include "gramfit/base/big.h"
 
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 namespace gramfit {
@@ -61,8 +62,8 @@ Big operator+(const Big& a, const Big& b) {
   if (is_zero(b)) return a;
   const bool ordered = a.exponent_ != b.exponent_
                            ? a.exponent_ > b.exponent_
-                           : !std::lexicographical_compare(a.limbs_.rbegin(), a.limbs_.rend(),
-                                                           b.limbs_.rbegin(), b.limbs_.rend());
+                           : !std::ranges::lexicographical_compare(std::views::reverse(a.limbs_),
+                                                                   std::views::reverse(b.limbs_));
   const Big& large = ordered ? a : b;
   const Big& small = ordered ? b : a;
   const auto gap = static_cast<unsigned>(large.exponent_ - small.exponent_);

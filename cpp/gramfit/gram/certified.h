@@ -23,7 +23,7 @@ class CertifiedGram {
 
   /// Of all the parts' rows, about their joint mean. They have the same variables, at least one of
   /// them has rows, and `terms` is a prefix of each one's terms.
-  CertifiedGram(std::span<const CertifiedGram> parts, const std::shared_ptr<const Terms>& terms,
+  CertifiedGram(std::span<const CertifiedGram> grams, const std::shared_ptr<const Terms>& terms,
                 const Workers& workers);
 
   /// With further rows. Their errors need only be small beside the total, which spares most of them

@@ -133,7 +133,7 @@ Sums<Big> exact_sums(Index rows, Index terms, Index columns, const Slab& slab,
   // With few columns there are too few panels to share, and each thread takes slabs of its own.
   constexpr Index kTaskRows = 8 * Digits::kMostRows;
   const Index task_rows = terms <= 2 * kPanelColumns ? kTaskRows : rows;
-  const auto cycles = static_cast<double>((rows + 512) * columns * (16 + terms / 4));
+  const auto cycles = static_cast<double>((rows + 512) * columns * (64 + terms)) / 4;
   const auto zeros = [&] {
     return Sums<Big>{Matrix<Big>(terms, columns), Vector<Big>(columns - terms), {}};
   };

@@ -223,8 +223,9 @@ MatrixXd feature_root(const Gram& gram, bool intercept, const Workers& workers) 
   const Index terms = gram.terms();
   const Matrix<Dd> root = cholesky_root(gram.sums, workers);
   // The root's first row is all that the mean contributes.
-  const Matrix<Dd> raw = times<Dd>(root.bottomRows(std::max<Index>(root.rows() - intercept, 0)),
-                                   gram.basis.from_raw<Dd>(), terms);
+  const Matrix<Dd> raw =
+      times<Dd>(root.bottomRows(std::max<Index>(root.rows() - Index{intercept}, 0)),
+                gram.basis.from_raw<Dd>(), terms);
   const std::vector<int> exponents = gram.basis.column_exponents();
   return MatrixXd::NullaryExpr(raw.rows(), terms - 1, [&](Index i, Index j) {
     return scaled(raw(i, j + 1).high, -exponents[j + 1] - gram.basis.weight_exponent);

@@ -345,7 +345,7 @@ double ActiveSet<Scalar, Real>::estimated_error(const State& state, double rss) 
   const ErrorModel<double> model{
       size > 0 ? (variances * sums_.noise(state.active).array().square()).maxCoeff() : 0,
       square(fit_noise(state)), rss, square(norms_[state.target]),
-      static_cast<double>(gram_->rows - size - objective_.intercept)};
+      static_cast<double>(gram_->rows - size - Index{objective_.intercept})};
   const double negligible = kIsBig<Scalar> ? kNegligible * norms_[state.target] : 0;
   const double sigma = std::max(model.sigma(), negligible);
   double worst = model.overall_error();

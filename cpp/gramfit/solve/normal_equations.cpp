@@ -221,8 +221,8 @@ Factor<Big> promoted(const Factor<Dd>& rough, const Sums<Big>& exact) {
   Factor<Big> factor{rough.w.cast<Big>(), rough.null.cast<Big>(), rough.pivots, rough.noise,
                      rough.allowed};
   Matrix<Big> images = times(exact.products, factor.null);
-  for (int step = 0; step < kPromotedSteps / 2 && images.size() > 0;
-       ++step) {  // a pivot is their square
+  // Half of the steps are enough, since a pivot is the square of what they leave.
+  for (int step = 0; step < kPromotedSteps / 2 && images.size() > 0; ++step) {
     newton_step(rough.w, images, factor.null);
     images = times(exact.products, factor.null);
   }

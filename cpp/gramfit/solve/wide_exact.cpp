@@ -89,7 +89,7 @@ Matrix<Big> ExactWideSolver::transposed_product(const Matrix<Big>& a,
 
 /// Takes out of each column its part along the root weights, and returns those multiples.
 Matrix<Big> ExactWideSolver::centre(Matrix<Big>& columns) const {
-  if (!rows_->intercept) return Matrix<Big>(1, columns.cols());
+  if (!rows_->intercept) return Matrix<Big>::Zero(1, columns.cols());
   const Matrix<Big> means = inner(roots_, columns) / inner(roots_, roots_)(0, 0);
   columns -= times(roots_, means);
   return means;
@@ -148,7 +148,7 @@ VectorXd ExactWideSolver::Inverse::refine(const Matrix<Big>& k, const Matrix<Big
 }
 
 auto ExactWideSolver::invert(const Sums<Big>& sums, const Tolerance& tolerance, Matrix<Big>& null,
-                             const Workers& workers) const -> Inverse {
+                             const Workers& workers) -> Inverse {
   const Sums<Dd> rough_sums = sums.as_exact<Dd>();
   Factor<Dd> rough = rank_factor(rough_sums, tolerance, workers);
   if (rough.variances().cwiseProduct(rough_sums.noise.cwiseAbs2()).maxCoeff() <= kMostDistortion) {

@@ -11,7 +11,9 @@ class ExactWideSolver {
   /// Borrows the rows, whose values must be finite.
   ExactWideSolver(const WideRows& rows, const Workers& workers);
 
-  [[nodiscard]] Index rank() const { return rows_->count() - null_.cols() - rows_->intercept; }
+  [[nodiscard]] Index rank() const {
+    return rows_->count() - null_.cols() - Index{rows_->intercept};
+  }
   [[nodiscard]] bool spans_constant() const;
 
   /// R with RᵀR = K.
@@ -40,8 +42,8 @@ class ExactWideSolver {
 
   Matrix<Big> centre(Matrix<Big>& columns) const;
   void sum_kernel(const Workers& workers);
-  Inverse invert(const Sums<Big>& sums, const Tolerance& tolerance, Matrix<Big>& null,
-                 const Workers& workers) const;
+  static Inverse invert(const Sums<Big>& sums, const Tolerance& tolerance, Matrix<Big>& null,
+                        const Workers& workers);
   [[nodiscard]] Sums<Big> penalised(double l2) const;
 
   const WideRows* rows_;

@@ -23,7 +23,7 @@ RefinedWideSolver::RefinedWideSolver(const WideRows& rows, const Workers& worker
   read(workers);
   kernel_ = row_products(workers);
   size_ = kernel_.diagonal().mean();
-  if (!norms_.allFinite() || !(size_ > 0) || rows.count() <= rows.intercept) return;
+  if (!norms_.allFinite() || !(size_ > 0) || rows.count() <= Index{rows.intercept}) return;
   const VectorXd along = roots_.cast<double>() / norms_[0];
   if (rows.intercept) {  // K ← P·K·P + size·(I − P), where P projects the root weights out
     VectorXd half = kernel_ * along;

@@ -15,7 +15,7 @@ class RefinedWideSolver {
   /// Whether the rows are finite and clearly independent. Nothing else may be called if not.
   [[nodiscard]] bool usable() const { return usable_; }
 
-  [[nodiscard]] Index rank() const { return rows_->count() - rows_->intercept; }
+  [[nodiscard]] Index rank() const { return rows_->count() - Index{rows_->intercept}; }
   [[nodiscard]] static bool spans_constant() { return true; }
 
   /// R with RᵀR = K.

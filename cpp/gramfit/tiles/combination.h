@@ -40,7 +40,7 @@ struct Combination {
 
   /// Calls action(the coefficients), in the type that they need.
   template <class Action>
-  auto visit(Action action) const {
+  [[nodiscard]] auto visit(Action action) const {
     return needs_big() ? action(exact) : action(values);
   }
 
