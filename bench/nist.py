@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression
 
 import gramfit as gf
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "solvers"))
 from test_nist import SETS, load
 
 

@@ -20,7 +20,7 @@ namespace py = pybind11;
 using TermsPtr = std::shared_ptr<const Terms>;
 using Indices = py::array_t<Index, py::array::c_style>;
 
-/// Views a `gramfit._data.Data`, which must outlive the result.
+/// Views a `gramfit._input.data.Data`, which must outlive the result.
 Table to_table(const py::tuple& data);
 
 /// All rows of a table, or those listed.

@@ -258,3 +258,21 @@ def test_perfect_fits_in_any_number_of_groups(groups):
     fits = gf.fit_groups(X, 1 + 3 * X[:, 0], np.arange(len(X)) // 10)
     assert (fits.params == [1, 3, 0]).all()
     assert not fits.stderr.any()
+
+
+@pytest.mark.parametrize("shape", [(40, 3), (5, 300)])
+@pytest.mark.parametrize(("small", "large", "l2"), [(1e-200, 1e200, 1), (1e-160, 1, 1e10)])
+def test_a_penalty_that_dwarfs_the_columns(shape, small, large, l2):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    fit = gf.least_squares(X * small, y * large, l2=l2)
+    want = (X - X.mean(axis=0)).T @ y * (small * large / l2)  # XᵀX is nothing beside l2
+    np.testing.assert_allclose(fit.coef, want, rtol=1e-11)
+
+
+def test_no_f_statistic_of_a_term_without_a_robust_variance():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=20), np.arange(20) == 3])
+    fit = gf.least_squares(X, rng.normal(size=20), cov_type="HC3")
+    assert np.isnan(fit.stderr).tolist() == [False, False, True]
+    assert np.isnan(fit.fvalue)

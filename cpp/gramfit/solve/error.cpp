@@ -44,6 +44,7 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
   const Gram& gram = system.gram();
   const Objective& objective = system.coordinates.objective;
   const Index terms = gram.terms();
+  if (system.dwarfed() && !kIsBig<Scalar>) return 1;
   const VectorXd raw_norms =
       system.penalised() || kIsBig<Scalar>
           ? raw_column_norms(gram.basis, norms,
@@ -74,7 +75,8 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
       double scale = std::max(size, sigma * excused[t]);
       if constexpr (kIsBig<Scalar>) {
         const double negligible = kNegligible * std::sqrt(total) / raw_norms[t];
-        if (size <= std::min(kSignificance * error, negligible)) answer.raw(t, k) = 0.0;
+        const bool is_noise = size <= std::min(kSignificance * error, negligible);
+        if (is_noise && !system.dwarfed()) answer.raw(t, k) = 0.0;
         scale = std::max(scale, negligible);
       }
       if (scale > 0) worst = larger(worst, error / scale);

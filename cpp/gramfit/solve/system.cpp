@@ -35,7 +35,8 @@ System<Scalar>::System(const Gram& gram, const Objective& objective)
         emit(j, scaled(1.0, large ? sign * normalising_exponent(sizes[j]) : 0));
       });
     };
-    if (sizes.head(unknowns()).maxCoeff() > kLargest) {
+    dwarfed_ = sizes.head(unknowns()).maxCoeff() > kLargest;
+    if (dwarfed_) {
       coordinates.substitute(scaling(1), scaling(-1));
       penalty = coordinates.penalty_rows();
     }

@@ -18,6 +18,10 @@ class System {
   [[nodiscard]] Index unknowns() const { return coordinates.unknowns; }
   [[nodiscard]] bool penalised() const { return coordinates.objective.l2 > 0; }
 
+  /// Whether the penalty so dwarfs some column that its coefficient, in the basis's units, may be
+  /// below the range of double-double.
+  [[nodiscard]] bool dwarfed() const { return dwarfed_; }
+
   /// For the working columns. A penalty determines every coefficient, whatever the rounding.
   [[nodiscard]] Tolerance tolerance() const;
 
@@ -37,6 +41,7 @@ class System {
   const Gram* gram_;
   std::shared_ptr<const Sums<Scalar>> summed_;
   std::optional<Sums<Scalar>> changed_;
+  bool dwarfed_ = false;
 };
 
 }  // namespace gramfit

@@ -190,23 +190,26 @@ WideAnswer<Big> ExactWideSolver::solve(double l2, const Workers& workers) const 
   Matrix<Big> a(y.rows(), y.cols());
   WideAnswer<Big> answer{.norms = norms_};
   Matrix<Big> lost;  // not empty if the penalty is too small to show: its limit is the least norm
+  Big scale = 1.0;   // of the multipliers a, which a huge penalty takes below the range of float64
   if (l2 > 0) {
     const Sums<Big> sums = penalised(l2);
     const Inverse inverse = invert(sums, {VectorXd::Zero(y.rows())}, lost, workers);
-    const Big scale = sums.products(0, 0) / (kernel_.products(0, 0) + rows_->ridge<Big>(l2));
-    answer.step = inverse.refine(sums.products, y * scale, a);
-    answer.residuals = a * rows_->ridge<Big>(l2);
+    scale = sums.products(0, 0) / (kernel_.products(0, 0) + rows_->ridge<Big>(l2));
+    answer.step = inverse.refine(sums.products, y, a) * rounded(scale);
+    answer.residuals = a * (scale * rows_->ridge<Big>(l2));
   }
   if (l2 == 0 || lost.cols() > 0) {
     Matrix<Big> reachable = y;
     project_out(null_, 0, y.rows(), reachable);
     a.setZero();
+    scale = 1.0;
     answer.step = inverse_.refine(kernel_.products, reachable, a);
     answer.residuals = y - reachable;
   }
   centre(a);
-  answer.x = transposed_product(a, workers);
-  if (rows_->intercept) answer.x.row(0) = means - inner(pull_, a) / inner(roots_, roots_)(0, 0);
+  answer.x = transposed_product(a, workers) * scale;
+  if (rows_->intercept)
+    answer.x.row(0) = means - inner(pull_, a) * scale / inner(roots_, roots_)(0, 0);
   return answer;
 }
 

@@ -105,9 +105,14 @@ class Estimate(NamedTuple):
         return norms if len(norms) else self.unknown(member)
 
     def unknown(self, member: str) -> NoReturn:
+        advice = (
+            "an unpenalised least_squares fit has it"
+            if member in ("rank", "singular_values")
+            else "score() and mse() measure a fit on any data"
+        )
         raise UnavailableError(
             f"{member} is not known after this {self.method} run, which kept no sums over all "
-            "of its rows and terms; score() and mse() measure a fit on any data"
+            f"of its rows and terms; {advice}"
         )
 
     def per_target(self, values: Floats) -> Any:

@@ -49,6 +49,11 @@ def _norms(root: Floats) -> Floats:
     return np.asarray(np.hypot.reduce(root, axis=1, initial=0))
 
 
+def _gaps(covariance: core.Covariance) -> int:
+    """How many parameters have no variance."""
+    return int(np.isnan(covariance.params_root()).any(axis=1).sum())
+
+
 class Inference:
     """It can be made only of an estimate for which standard errors hold."""
 
@@ -136,11 +141,12 @@ class Inference:
 
     def _wald_statistics(self) -> Iterable[float]:
         """bᵀ·cov⁻¹·b, taken in whitened coordinates, where it is well conditioned."""
-        centred = self.centred()
+        centred, gaps = self.centred(), _gaps(self.classical)
         for k, unscaled in enumerate(self.covariance.unscaled):
             fit, root = self.solution.whitened(k, centred, self.classical, unscaled)
             standardised, _, rank, _ = np.linalg.lstsq(root, fit, _VANISHING)
-            yield float(standardised @ standardised) if rank == self.df_model else np.nan
+            known = rank == self.df_model and _gaps(unscaled) == gaps
+            yield float(standardised @ standardised) if known else np.nan
 
     def sandwich(self, data: Data, kind: str, lags: int | None) -> Covariance:
         """A robust covariance, by one more pass over the rows per target."""
