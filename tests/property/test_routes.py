@@ -17,7 +17,11 @@ def test_drawn_tables_match_exact_arithmetic(first):
     assert not lines, "\n".join(["see python -m tests.property --only NAME", *lines])
 
 
-@pytest.mark.parametrize("name", ["anes96:3:0", "grunfeld:2:0", "longley:2:0"])
-def test_real_tables_match_exact_arithmetic(name):
+REAL = ["anes96:3:0", "grunfeld:2:0", "longley:2:0"]
+WITH_SENTINELS = ["3909", "3963", "8287", "12520", "15296", "100188"]  # rare among those drawn
+
+
+@pytest.mark.parametrize("name", REAL + WITH_SENTINELS)
+def test_chosen_tables_match_exact_arithmetic(name):
     lines = failures([name])
     assert not lines, "\n".join(lines)

@@ -8,6 +8,9 @@
 namespace gramfit {
 namespace {
 
+/// Up to here, a solve in the next precision costs little beside the rest of a fit.
+constexpr Index kFewUnknowns = 64;
+
 /// The norms of the rows of map·W. For the map to raw coefficients they are their unit errors.
 template <class Scalar, class Real>
 VectorXd row_norms(const Sparse<Scalar>& map, const Matrix<Real>& w, Index rows) {
@@ -89,7 +92,6 @@ std::optional<Solution> solve_in_float64(const std::shared_ptr<const Gram>& gram
                                          const Workers& workers) {
   // The standard errors inherit the error of W. While double-double costs little, do not give away
   // what precise sums hold.
-  constexpr Index kFewUnknowns = 64;
   const bool precise = gram->precision != Precision::kFloat64;
   const double most_inflation = precise && system.unknowns() <= kFewUnknowns ? 1e3 : 1e5;
   const auto factor = float64_factor(system.sums(), false, workers);
@@ -263,7 +265,11 @@ std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>
     newton_step(factor.w, times(system.sums().products, factor.null), factor.null);
     solution = solve_by_rank(gram, system, factor, factor.w, 2, dependence, covariance);
     if (dependence == Dependence::kFalse) solution->digits = 0;
-    if (solution->settled()) return solution;
+    // Where only the penalty determines a polynomial, its errors vanish at these rows, and can grow
+    // without bound at others.
+    const bool exposed = system.penalised() && gram->exact && !gram->basis.terms->linear() &&
+                         system.unknowns() <= kFewUnknowns;
+    if (solution->settled() && !exposed) return solution;
   }
   if (more_passes) return std::nullopt;
   if (!certified) return solution;

@@ -19,6 +19,7 @@ RoundingBound<Scalar>::RoundingBound(const Gram& gram, const Coordinates<Scalar>
       coordinates_(&coordinates),
       sums_(gram.own_sums<Scalar>()),
       by_feature_(gram.basis.terms->features()),
+      by_term_(gram.terms()),
       typical_(VectorXd::Ones(gram.terms())),
       margins_(VectorXd::Zero(gram.terms())) {
   const Terms& terms = *gram.basis.terms;
@@ -40,6 +41,7 @@ RoundingBound<Scalar>::RoundingBound(const Gram& gram, const Coordinates<Scalar>
       }
       const auto power = std::count(left_out, factors.end(), *left_out);
       by_feature_[*left_out].push_back({t, lower, static_cast<double>(power)});
+      by_term_[t].push_back({*left_out, lower});
       left_out += power;
     }
   }
@@ -88,12 +90,17 @@ double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Inde
   const auto pivot_of = [&](Index t) {
     return t == gone ? kInfinity : pivots[t < gone ? t : t - 1];
   };
-  const auto [parent, f] = (*basis.terms)[j < gone ? j : j + 1];
+  const Index term = j < gone ? j : j + 1;
+  const auto [parent, f] = (*basis.terms)[term];
   double bound = propagated(coordinates_->shifted_directions(combination));
   if (parent > 0) {
     const bool inherited = pivot_of(parent) == 0 || pivot_of(1 + f) == 0;
     if (inherited) return bound;
-    bound = std::min(bound, square(margins_.maxCoeff() * typical_[1 + f]) * pivot_of(parent));
+    const double margin = margins_.maxCoeff();
+    for (const auto [feature, lower] : by_term_[term]) {
+      if (pivot_of(lower) == 0) continue;
+      bound = std::min(bound, square(margin * typical_[1 + feature]) * pivot_of(lower));
+    }
   }
   const auto rows = static_cast<double>(gram_->rows);
   const double typical_weight =

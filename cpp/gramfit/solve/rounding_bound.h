@@ -7,7 +7,8 @@
 // - Rows that dwarf the rest, by value or by weight, are fitted whatever their rounding, and hide
 //   nothing of the others. So p must also be near the rounding of a typical row.
 // - Beside such rows, the pivots of a far-off variable's powers fall steadily, while a dependence
-//   is abrupt. So a higher term's pivot must fall from its parent's to near the rounding.
+//   is abrupt. So a higher term's pivot must fall to near the rounding, from that of each term one
+//   degree below it.
 #pragma once
 
 #include "gramfit/solve/coordinates.h"
@@ -33,6 +34,12 @@ class RoundingBound {
     double power;
   };
 
+  /// term = feature·lower
+  struct Split {
+    Index feature;
+    Index lower;
+  };
+
   using Entries = std::vector<std::pair<Index, Scalar>>;
 
   [[nodiscard]] double squared_norm(const Entries& entries) const;
@@ -42,6 +49,7 @@ class RoundingBound {
   const Coordinates<Scalar>* coordinates_;
   std::shared_ptr<const Sums<Scalar>> sums_;
   std::vector<std::vector<Derivative>> by_feature_;
+  std::vector<std::vector<Split>> by_term_;
   VectorXd typical_;  // each raw term's value in a typical row
   VectorXd margins_;  // of that, what its features' rounding can be at most
 };
