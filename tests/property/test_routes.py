@@ -18,10 +18,11 @@ def test_drawn_tables_match_exact_arithmetic(first):
 
 
 REAL = ["anes96:3:0", "grunfeld:2:0", "longley:2:0"]
-WITH_SENTINELS = ["3909", "3963", "8287", "12520", "15296", "100188"]  # rare among those drawn
+# Sentinels at high degrees, and a weighted ridge on few rows.
+RARELY_DRAWN = ["3909", "3963", "8287", "12520", "15296", "100188", "208201"]
 
 
-@pytest.mark.parametrize("name", REAL + WITH_SENTINELS)
+@pytest.mark.parametrize("name", REAL + RARELY_DRAWN)
 def test_chosen_tables_match_exact_arithmetic(name):
     lines = failures([name])
     assert not lines, "\n".join(lines)

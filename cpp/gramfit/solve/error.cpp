@@ -68,6 +68,8 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
     const VectorXd parts =
         row_magnitudes(system.coordinates.to_raw, answer.x.col(k).data(), answer.x.rows(), terms);
     const double sigma = model.sigma();
+    // A penalty leaves residuals even where there is no σ.
+    const double residual = std::max(sigma, std::sqrt(model.rss / static_cast<double>(gram.rows)));
     for (Index t = 0; t < terms; ++t) {
       const double error = model.error(answer.unit_errors[t]) + 4 * kRoundoff<Scalar> * parts[t] +
                            (answer.measured.size() > 0 ? answer.measured(t, k) : 0);
@@ -83,8 +85,8 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
       if (scale > 0 && gram.log_weights != 0) {
         // Root weights are rounded to float64, which no further pass would mend. That shows only in
         // a coefficient far below the standard error that it would have by itself.
-        worst = larger(worst,
-                       std::min(4 * kUnit * sigma * answer.unit_errors[t] / scale, kWantedError));
+        worst = larger(
+            worst, std::min(4 * kUnit * residual * answer.unit_errors[t] / scale, kWantedError));
       }
       if (std::isnan(worst)) return 1;
     }
