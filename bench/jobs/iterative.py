@@ -109,7 +109,7 @@ JOBS = [
             "numpy": numpy_steps,
             "reference": partial(steps, "gramfit.reference"),
         },
-        (Target(3, ("numba",)), Target(40, ("reference",)), Target(40, ("numpy",))),
+        (Target(3, ("numba",)), Target(None, ("reference",)), Target(None, ("numpy",))),
         lambda *_: (),
         degree=4,
         flops=lambda rows, terms: 4 * rows * (terms + 1),

@@ -20,7 +20,7 @@ PRIME = 3141592653589793239
 #: nothing that is not zero comes near.
 NOTHING = 1e-90
 
-ctx.prec = 768
+ctx.prec = 1024
 
 
 def rounded(intervals):

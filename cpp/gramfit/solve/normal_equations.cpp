@@ -101,7 +101,11 @@ std::optional<Solution> solve_in_float64(const std::shared_ptr<const Gram>& gram
   if (covariance != nullptr) {
     *covariance = {gram->basis, directions<Dd>(system, factor->w.cast<Dd>(), 1)};
   }
-  return finish(gram, system, answer);
+  Solution solution = finish(gram, system, answer);
+  if (!system.penalised()) {  // of the standard errors, a digit less is promised
+    solution.digits = std::min(solution.digits, digits_of(kUnit * factor->inflation / 10));
+  }
+  return solution;
 }
 
 /// What double-double could not tell from nothing, put to sums that it did not round.
