@@ -11,8 +11,9 @@ from gramfit._input.schema import Schema
 #: This much stays in the second cache, and takes several times a call's fixed cost to sum.
 _BYTES = 2**20
 
-#: Checking a Gram's conditioning costs as much as summing a few rows for each of its terms.
-_ROWS_PER_TERM = 4
+#: Merging a Gram and checking its conditioning cost as much as summing a few rows for each of its
+#: terms. So the buffer takes the larger number of them, or the smaller if that would exceed a size.
+_ROWS_PER_TERM, _LEAST_ROWS_PER_TERM, _MOST_BYTES = 16, 4, 2**26
 
 #: Beyond these the core may refuse to sum: powers can overflow, and a Gram has a limit. That error
 #: belongs to the batch at fault, which therefore cannot wait.
@@ -25,7 +26,8 @@ def capacity_for(data: Data, terms: int, degree: int) -> int:
     sparse = data.features and isinstance(data.features[0], Compressed)
     if sparse or degree > _MOST_DEGREE or terms * columns > _MOST_PRODUCTS:
         return 0
-    return max(_BYTES // (8 * columns), _ROWS_PER_TERM * terms)
+    wanted = min(_ROWS_PER_TERM * terms, _MOST_BYTES // (8 * columns))
+    return max(_BYTES // (8 * columns), wanted, _LEAST_ROWS_PER_TERM * terms)
 
 
 def layout_of(data: Data) -> tuple[Schema, list[Any]]:

@@ -7,7 +7,6 @@ which knows every type, but takes milliseconds to import and tens of microsecond
 import sys
 from collections import Counter
 from collections.abc import Hashable
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,10 +19,10 @@ from gramfit._input.schema import place_of
 
 Column: TypeAlias = Any  # a library's own series, or an array if pandas holds it as plain numbers
 
-_PLAIN = {f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)} | {
+POLARS_NUMBERS = {f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)} | {
     "Float32",
     "Float64",
-}  # polars' names
+}
 
 
 def is_table(frame: Any) -> bool:
@@ -45,7 +44,7 @@ def columns_of(value: Any, name: str) -> tuple[dict[Hashable, Column], bool]:
     elif library == "polars":
         names, columns = value.columns, value.get_columns()
     else:
-        names, columns = np.asarray(value.columns, object).tolist(), _pandas_columns(value)
+        names, columns = pandas_names(value), _pandas_columns(value)
     by_name = dict(zip(names, columns, strict=True))
     if len(by_name) < len(names):
         repeated = [each for each, count in Counter(names).items() if count > 1]
@@ -53,13 +52,21 @@ def columns_of(value: Any, name: str) -> tuple[dict[Hashable, Column], bool]:
     return by_name, table
 
 
+def pandas_names(frame: Any) -> list[Hashable]:
+    names: list[Hashable] = np.asarray(frame.columns, object).tolist()
+    return names
+
+
+def pandas_blocks(value: Any) -> tuple[Any, ...]:
+    """Only pandas' internals show its blocks without a copy. Where they differ, there are none."""
+    return getattr(getattr(value, "_mgr", None), "blocks", ())
+
+
 def _pandas_columns(frame: Any) -> list[Column]:
-    """Only pandas' internals show its blocks without a copy; where they differ, it makes series."""
     plain: dict[int, Array] = {}
-    with suppress(AttributeError):
-        for block in frame._mgr.blocks:  # noqa: SLF001
-            if type(values := block.values) is np.ndarray and values.dtype.kind in "fiub":
-                plain.update(zip(block.mgr_locs.as_array.tolist(), values, strict=True))
+    for block in pandas_blocks(frame):
+        if type(values := block.values) is np.ndarray and values.dtype.kind in "fiub":
+            plain.update(zip(block.mgr_locs.as_array.tolist(), values, strict=True))
     return [plain[j] if j in plain else frame.iloc[:, j] for j in range(len(frame.columns))]
 
 
@@ -72,7 +79,7 @@ def plain_view(column: Column) -> Array | None:
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
             view = column.to_numpy()
     elif library == "polars":
-        plain = type(column.dtype).__name__ in _PLAIN
+        plain = type(column.dtype).__name__ in POLARS_NUMBERS
         if plain and column.n_chunks() == 1 and not column.null_count():
             view = column.to_numpy()
     else:

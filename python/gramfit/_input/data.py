@@ -12,6 +12,7 @@ from gramfit._input.arguments import Arguments
 from gramfit._input.containers import is_frame, refuse_batches
 from gramfit._input.fields import Chunked, Field, kind_of
 from gramfit._input.labels import Labels, warn_of_lookalikes
+from gramfit._input.plain import read_plain
 from gramfit._input.schema import Schema, clash, kind_at, place_of
 from gramfit._native import core
 from gramfit._native.threads import threads_for
@@ -24,7 +25,7 @@ class Data(NamedTuple):
     """The core reads the first five members by position."""
 
     rows: int
-    features: tuple[Field, ...]
+    features: tuple[Field, ...]  # a field holds one column or several
     targets: tuple[Field, ...]
     weights: Field | None
     keep: Mask | None  # False at rows dropped as missing
@@ -80,6 +81,11 @@ class Reader(NamedTuple):
 
     def read(self, X: Any, y: Any, weights: Any = None, times: Any = None, **labels: Any) -> Data:
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
+        simple = self.options.missing == "raise" and self.options.categorical is None
+        if simple and times is None and all(value is None for value in labels.values()):
+            plain = read_plain(X, y, weights, self.like)
+            if plain:
+                return Data(*plain)
         if type(X) is not np.ndarray and not is_frame(X):
             refuse_batches(X)
         if y is None and self.like is None:

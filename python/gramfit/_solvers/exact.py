@@ -15,7 +15,7 @@ from gramfit._options import Categorical, Options
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
 from gramfit._results.inference import Inference, check_cov_options
-from gramfit._solvers.gram import sum_pieces
+from gramfit._solvers.gram import read_pieces
 
 _EXACT = tuple(Estimate._field_defaults.values())[2:]
 
@@ -112,7 +112,10 @@ def least_squares(
     if is_dask(X) or is_stream(X, y):
         if robust:
             raise ValueError(f"{cov_type=} needs a second pass, so the rows must be in memory")
-        return Fit(sum_pieces(options, X, y, weights, progress).solve().warn_of_trouble())
+        rows = read_pieces(options, X, y, weights, progress)
+        if held := rows.unsummed():  # a short stream need not pay for sums that could be merged
+            return Fit(solve_rows(*held, rows.n_dropped, mergeable=bool(l1 or positive)))
+        return Fit(rows.total().solve().warn_of_trouble())
 
     data = Reader(options).read(X, y, weights, clusters=clusters)
     model = make_model(data.schema, options)

@@ -143,6 +143,13 @@ class Accumulator:
         self._taken = bool(sums.gram)
         return sums
 
+    def unsummed(self) -> tuple[Model, Data] | None:
+        """All of the rows, if they are still in the buffer and outnumber the terms."""
+        sums, buffer, filled, live = self._state
+        if sums.gram or not buffer or live <= sums.settled().size:
+            return None
+        return sums.settled(), buffer.first(filled)
+
     def add(self, X: Any, y: Any, weights: Any) -> None:
         sums, buffer, _, _ = self._state
         form = form_of(X, y, weights)
@@ -190,10 +197,10 @@ class Accumulator:
         return sums._replace(gram=model.gram(model.view(buffer.first(filled)), sums.gram))
 
 
-def sum_pieces(options: Options, X: Any, y: Any, weights: Any, progress: bool) -> Sums:
-    """The sums of a Dask collection, or of all of an iterable of batches."""
+def read_pieces(options: Options, X: Any, y: Any, weights: Any, progress: bool) -> Accumulator:
+    """Read a Dask collection, or all of an iterable of batches."""
     if is_dask(X):
-        return Sums(options).plus_rows(X, y, weights, flag("progress", progress))
+        return Accumulator(Sums(options).plus_rows(X, y, weights, flag("progress", progress)))
     rows = Accumulator(Sums(options))
     with progress_bar(progress, None, " rows") as report:
         for index, batch in enumerate(batches(X, y, weights)):
@@ -204,7 +211,7 @@ def sum_pieces(options: Options, X: Any, y: Any, weights: Any, progress: bool) -
                 raise
             if progress:
                 report(rows.n_rows)
-    return rows.total()
+    return rows
 
 
 class Gram:

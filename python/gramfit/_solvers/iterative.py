@@ -12,7 +12,7 @@ from gramfit._native import core
 from gramfit._native.threads import thread_count
 from gramfit._options import Categorical, Options, Schedule, integer, number, random_state
 from gramfit._results.fit import Fit
-from gramfit._solvers.gram import Sums, sum_pieces
+from gramfit._solvers.gram import Sums, read_pieces
 from gramfit._solvers.online import sgd_on_batches
 from gramfit._solvers.schedule import for_core, to_fit
 from gramfit.datasets import Source, core_source
@@ -76,7 +76,7 @@ def gradient_descent(
     """
     schedule, options = Schedule.of(locals()), Options.of(locals())
     if is_dask(X) or is_stream(X, y):
-        sums = sum_pieces(options, X, y, weights, progress)
+        sums = read_pieces(options, X, y, weights, progress).total()
     else:
         sums = Sums(options).plus_data(Reader(options).read(X, y, weights))
     gram, model = sums.whole(), sums.settled()
