@@ -70,5 +70,6 @@ void bind_iterative(py::module_& module);
 void bind_selection(py::module_& module);
 void bind_many(py::module_& module);
 void bind_state(py::module_& module);
+void bind_analysis(py::module_& module);
 
 }  // namespace gramfit::bindings

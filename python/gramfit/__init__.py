@@ -15,9 +15,14 @@ from gramfit._errors import (
 )
 from gramfit._native.threads import thread_count as _thread_count
 from gramfit._results import storage as _storage
+from gramfit._results.comparison import Comparison, compare
+from gramfit._results.diagnostics import Influence
 from gramfit._results.estimate import History
 from gramfit._results.fit import Fit
 from gramfit._results.fits import Fits
+from gramfit._results.group import Group
+from gramfit._results.hypotheses import HypothesisTest
+from gramfit._results.parameter import Parameter
 from gramfit._results.summary import Summary
 from gramfit._solvers.exact import least_squares
 from gramfit._solvers.gram import Gram
@@ -29,17 +34,23 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AccuracyWarning",
+    "Comparison",
     "ConvergenceWarning",
     "CrossValidation",
     "DivergenceError",
     "Fit",
     "Fits",
     "Gram",
+    "Group",
     "History",
+    "HypothesisTest",
+    "Influence",
+    "Parameter",
     "RankWarning",
     "Summary",
     "UnavailableError",
     "__version__",
+    "compare",
     "cross_validate",
     "datasets",
     "fit_groups",

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gramfit._arrays import Floats
+from gramfit._arrays import Floats, Indices
 from gramfit._input.arguments import as_table
 from gramfit._input.data import Data, Reader
 from gramfit._input.schema import Schema
 from gramfit._native import core
 from gramfit._native.threads import threads_for
-from gramfit._options import Options
+from gramfit._options import Options, choice
 
 
 class Model:
@@ -24,7 +24,11 @@ class Model:
         self.terms = core.Terms(categories, max(options.degree, 1), options.interactions)
         self.size = len(self.terms)  # the constant included, whether or not it is fitted
         self.first = 0 if self.intercept else 1  # the first term with a parameter
-        if self.size == self.first:
+        # The terms that `params` and `coef` belong to, in their order.
+        self.picks: slice | Indices = slice(self.first, None)
+        self.slopes: slice | Indices = slice(1, None)
+        self.n_params = self.size - self.first
+        if not self.n_params:
             raise ValueError("there is nothing to fit: no features, and intercept=False")
         self.objective = core.Objective(
             self.intercept, options.l2, options.l1, options.positive, options.penalize_intercept
@@ -39,14 +43,18 @@ class Model:
         """For a pass over so many rows; a job on the Gram has `size` of them."""
         return threads_for(rows * self.size, self.options.threads)
 
-    def read(self, X: Any, y: Any = None, weights: Any = None, **labels: Any) -> Data:
+    def read(
+        self, X: Any, y: Any = None, weights: Any = None, unknown: str = "raise", **labels: Any
+    ) -> Data:
         """Read new rows by the columns and levels of the training data."""
+        lenient = unknown != "raise" and choice("unknown", unknown, ("raise", "nan")) == "nan"
         if type(X) is np.ndarray and y is weights is None and not labels:
             fitting = X.shape[1:] == self._plain_row and X.dtype.kind in "fiu"
             if fitting:  # nothing to convert, which for few rows would be most of the time taken
                 return Data(len(X), (X,), (), None, None, self.schema)
         X = as_table(X, self.schema)
-        data = Reader(self.options, self.schema, partial=y is None).read(X, y, weights, **labels)
+        reader = Reader(self.options, self.schema, partial=y is None, lenient=lenient)
+        data = reader.read(X, y, weights, **labels)
         if y is not None and (given := data.schema.n_targets) != self.schema.n_targets:
             raise ValueError(f"y has {given} columns, but the fit has {self.schema.n_targets}")
         return data
@@ -78,6 +86,18 @@ class Model:
             "*".join(features[f] + (f"^{k}" if k > 1 else "") for f, k in term.items())
             for term in powers[1:]
         ]
+
+    def param_names(self) -> list[str]:
+        names: list[str] = np.array(self.term_names(), object)[self.picks].tolist()
+        return names
+
+    def factors(self) -> dict[str, list[int]]:
+        """For each categorical column, the places of its dummies among the parameters."""
+        places: dict[str, list[int]] = {}
+        for f, (_, name, level) in enumerate(self.schema.features() * (self.size > 1)):
+            if level:
+                places.setdefault(str(name), []).append(1 + f - self.first)
+        return places
 
 
 _cached_model = lru_cache(maxsize=64)(Model)

@@ -41,6 +41,11 @@ class Data(NamedTuple):
         """Some of the fields as one new float64 matrix."""
         return core.to_dense(self._replace(features=fields))
 
+    def only(self, rows: Mask) -> "Data":
+        """With the other rows left out too."""
+        keep = rows if self.keep is None else rows & self.keep
+        return self if keep.all() else self._replace(keep=keep)
+
     def live(self) -> Mask | None:
         """Which rows have weight, or None for all."""
         if self.weights is None:
@@ -78,6 +83,7 @@ class Reader(NamedTuple):
     like: Schema | None = None  # match the columns and levels of earlier data
     partial: bool = False  # this is one chunk of many: it may be empty, and cannot settle levels
     closed: bool = False  # a column that `like` lacks is an error, rather than ignored
+    lenient: bool = False  # a row with a level that `like` lacks is left out, rather than an error
 
     def read(self, X: Any, y: Any, weights: Any = None, times: Any = None, **labels: Any) -> Data:
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
@@ -141,6 +147,8 @@ class Reader(NamedTuple):
                 _refuse_empty_column(data, features)
         elif labelled:
             _refuse_missing_labels(data, labelled)
+        for known, column in zip(schema.levels, features, strict=False) if self.lenient else ():
+            data = data.only(column.within(known)) if isinstance(column, Labels) else data
         return self._with_dummies(data, features) if coded else data
 
     def _without_missing(self, data: Data, coded: dict[str, Labels]) -> Data:

@@ -27,6 +27,12 @@ class Labels(NamedTuple):
         renumbered = np.append(np.where(seen, np.cumsum(seen) - 1, 0), -1)
         return Labels(renumbered[self.codes], self.keys[seen])
 
+    def within(self, keys: Any) -> Mask:
+        """Which rows have one of the given keys, or none."""
+        known = set(keys)
+        listed: Mask = np.array([*(key in known for key in self.keys.tolist()), True])[self.codes]
+        return listed
+
     def among(self, keys: Any, what: str, live: Mask | None = None) -> Indices:
         """The codes by a given list of keys. A live row's label outside that list is an error."""
         position = {key: code for code, key in enumerate(keys)}

@@ -54,6 +54,7 @@ class Estimate(NamedTuple):
     n_iter: int = 0
     history: History | None = None
     robust: Covariance | None = None
+    known: bool = False  # the weights are the true precisions, so that σ is 1
 
     @property
     def iterative(self) -> bool:
@@ -87,11 +88,17 @@ class Estimate(NamedTuple):
             out[~data.keep] = np.nan
         return out
 
-    def measure(self, X: Any, y: Any, weights: Any) -> tuple[Floats, core.Gram]:
-        """The residual norms, and the Gram of y alone."""
+    def read_labelled(self, X: Any, y: Any, weights: Any, unknown: str = "raise") -> Data:
+        """Rows with their targets, as the core takes them."""
         if y is None:
             raise TypeError("y is required")
-        data = self.model.view(self.model.read(X, y, weights))
+        return self.model.view(self.model.read(X, y, weights, unknown))
+
+    def measure(
+        self, X: Any, y: Any, weights: Any, unknown: str = "raise"
+    ) -> tuple[Floats, core.Gram]:
+        """The residual norms, and the Gram of y alone."""
+        data = self.read_labelled(X, y, weights, unknown)
         threads = self.model.threads(data.rows)
         with data.explained():
             residuals = self.solution.measure(data, threads)
@@ -107,7 +114,7 @@ class Estimate(NamedTuple):
     def unknown(self, member: str) -> NoReturn:
         advice = (
             "an unpenalised least_squares fit has it"
-            if member in ("rank", "singular_values")
+            if member in ("rank", "singular_values", "vif")
             else "score() and mse() measure a fit on any data"
         )
         raise UnavailableError(

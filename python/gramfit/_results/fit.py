@@ -1,5 +1,7 @@
 """The result of every solver."""
 
+from collections.abc import Hashable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,9 +11,10 @@ from gramfit._errors import UnavailableError
 from gramfit._input.containers import is_dask
 from gramfit._native import core
 from gramfit._options import choice
-from gramfit._results import storage, summary
+from gramfit._results import derivative, diagnostics, hypotheses, storage, summary
 from gramfit._results.estimate import Estimate, History
 from gramfit._results.inference import Inference, cached, check_level
+from gramfit._results.parameter import Parameter, position
 
 
 class Fit:
@@ -37,6 +40,16 @@ class Fit:
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError("a Fit cannot be changed")
 
+    def __getitem__(self, name: str) -> Parameter:
+        """One parameter, with its standard error, t, p and 95% interval."""
+        j = position(self.param_names, name)
+        return Parameter(*(self._estimate.per_target(v[j]) for v in self._table.values()))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.param_names
+
+    __iter__ = None  # which Python would otherwise make of the keys 0, 1, …
+
     @property
     def params(self) -> Floats:
         """The intercept, if there is one, and then `coef`."""
@@ -56,12 +69,12 @@ class Fit:
     @property
     def names(self) -> list[str]:
         """The names of the terms that `coef` multiplies."""
-        return self._estimate.model.term_names()[1:]
+        return self.param_names[self._estimate.model.intercept :]
 
     @property
     def param_names(self) -> list[str]:
         """The names that go with `params`."""
-        return self._estimate.model.term_names()[self._estimate.model.first :]
+        return self._estimate.model.param_names()
 
     @property
     def target_names(self) -> list[str]:
@@ -117,17 +130,20 @@ class Fit:
         if not solution.has_gram and solution.rank < 0:
             self._estimate.unknown("singular_values")
         root = solution.feature_root(model.intercept, self._estimate.threads)
-        values = np.zeros(min(self.n_rows, model.size - 1))
+        if solution.has_gram:
+            root = root[:, np.arange(-1, model.size - 1)[model.slopes]]
+        values = np.zeros(min(self.n_rows, model.n_params - model.intercept))
         found = np.linalg.svd(root, compute_uv=False)[: len(values)]
         values[: len(found)] = found
         return frozen(values)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, unknown: str = "raise") -> Any:
         """Return the fitted values at X: shape (n,), or (n, k) for k targets.
 
         A frame's columns are matched by name. Rows with missing values are an error, or NaN if the
-        fit was made with ``missing="drop"``. A Dask collection gives a lazy result. One row may
-        also be a dict, a pandas Series or a scalar.
+        fit was made with ``missing="drop"``. An unseen level is an error, or NaN with
+        ``unknown="nan"``. A Dask collection gives a lazy result. One row may also be a dict, a
+        pandas Series or a scalar.
 
         Examples
         --------
@@ -140,22 +156,37 @@ class Fit:
 
             # The scheduler already runs a task on each core.
             model = model.replace(threads=model.options.threads or 1)
-            predict = Fit(self._estimate._replace(model=model)).predict
+            predict = partial(Fit(self._estimate._replace(model=model)).predict, unknown=unknown)
             return dask.map_rows(predict, X, self.target_names)
-        return model.shaped(self._estimate.predict(model.read(X)))
+        return model.shaped(self._estimate.predict(model.read(X, None, None, unknown)))
 
-    def score(self, X: Any, y: Any, weights: Any = None) -> float:
+    def derivative(self, X: Any, feature: Hashable = None, *, unknown: str = "raise") -> Floats:
+        """Return the slope of the prediction along a numeric column, at each row of X.
+
+        `feature` is the column's name or number, and is needed if there are several. The slope
+        along a date is per second.
+
+        Examples
+        --------
+        >>> gf.least_squares([0, 1, 2, 3], [0, 1, 4, 9], degree=2).derivative([10])
+        array([20.])
+        """
+        return derivative.derivative(self._estimate, X, feature, unknown)
+
+    def score(self, X: Any, y: Any = None, weights: Any = None, *, unknown: str = "raise") -> float:
         """Return scikit-learn's R² on (X, y), averaged over the targets; NaN for one row.
+
+        With ``unknown="nan"``, rows with unseen levels are left out, here and in `mse`.
 
         Examples
         --------
         >>> gf.least_squares([0, 1, 2], [1, 3, 5]).score([3, 4], [7, 9])
         1.0
         """
-        residuals, constant = self._estimate.measure(X, y, weights)
+        residuals, constant = self._estimate.measure(X, y, weights, unknown)
         return core.mean_score(residuals, constant.target_norms()) if constant.rows > 1 else np.nan
 
-    def mse(self, X: Any, y: Any, weights: Any = None) -> float:
+    def mse(self, X: Any, y: Any = None, weights: Any = None, *, unknown: str = "raise") -> float:
         """Return the mean squared error on (X, y), averaged over the targets.
 
         Examples
@@ -163,14 +194,14 @@ class Fit:
         >>> round(gf.least_squares([0, 1, 2], [1, 3, 5]).mse([3, 4], [8, 10]), 9)
         1.0
         """
-        residuals, constant = self._estimate.measure(X, y, weights)
+        residuals, constant = self._estimate.measure(X, y, weights, unknown)
         return float(np.mean(residuals**2) / constant.total_weight())
 
     @property
     def cov_type(self) -> str:
         """The kind of covariance that the inference rests on."""
         robust = self._inference.robust
-        return robust.kind if robust else "classical"
+        return robust.kind if robust else "known" if self._estimate.known else "classical"
 
     @property
     def df_resid(self) -> int:
@@ -181,6 +212,13 @@ class Fit:
     def sigma(self) -> Any:
         """The residual standard deviation, at weight 1."""
         return self._estimate.per_target(self._inference.sigmas)
+
+    @property
+    def chi2(self) -> Any:
+        """Σw·r², which under ``cov_type="known"`` follows χ² with `df_resid` degrees of freedom."""
+        if not self._estimate.known:
+            raise UnavailableError('chi2 needs true precisions as weights, and cov_type="known"')
+        return self.rss
 
     @cached
     def stderr(self) -> Floats:
@@ -205,10 +243,11 @@ class Fit:
 
     @property
     def pvalues(self) -> Floats:
-        """Two-sided, from Student's t."""
-        from scipy.special import stdtr
+        """Two-sided, from Student's t, or from the normal under ``cov_type="known"``."""
+        from scipy.special import ndtr, stdtr
 
-        return frozen(2 * stdtr(self._inference.freedom, -np.abs(self.tvalues)))
+        tail = ndtr if self._estimate.known else partial(stdtr, self._inference.freedom)
+        return frozen(2 * tail(-np.abs(self.tvalues)))
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return confidence intervals for `params`, with low and high along a new last axis.
@@ -224,7 +263,13 @@ class Fit:
         return np.stack([self.params - half, self.params + half], axis=-1)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "prediction", weights: Any = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        kind: str = "prediction",
+        weights: Any = None,
+        *,
+        unknown: str = "raise",
     ) -> tuple[Floats, Floats]:
         """Return (low, high) for new observations at X, or with ``kind="mean"`` for their mean.
 
@@ -241,16 +286,60 @@ class Fit:
         quantile = inference.quantile(level)
         if observed and self._estimate.weighted and weights is None:
             raise ValueError("a weighted fit's prediction interval needs the new rows' weights=")
-        data = model.view(model.read(X, weights=weights if observed else None))
+        data = model.view(model.read(X, None, weights if observed else None, unknown))
         centre, threads = self._estimate.predict(data), model.threads(data.rows)
         errors = inference.mean_errors(data._replace(weights=None))
         if observed and data.weights is not None:
             data.check_values(threads)
             with np.errstate(divide="ignore"):
-                errors = np.hypot(errors, inference.sigmas / np.sqrt(data.dense(data.weights)))
+                errors = np.hypot(errors, inference.noise / np.sqrt(data.dense(data.weights)))
         elif observed:
-            errors = np.hypot(errors, inference.sigmas)
+            errors = np.hypot(errors, inference.noise)
         return model.shaped(centre - quantile * errors), model.shaped(centre + quantile * errors)
+
+    def test(self, restrictions: str | list[str], level: float = 0.95) -> hypotheses.HypothesisTest:
+        """Return Wald's F test of linear restrictions, under the fit's covariance.
+
+        They are equations such as ``"a = 0, 2*b = c"``, or a list of them. A name alone is tested
+        against 0, and a factor's name stands for all of its dummies. A single restriction also gets
+        its estimate, with an interval of coverage `level`.
+
+        Examples
+        --------
+        >>> fit = gf.least_squares([1, 2, 3, 4, 5], [2, 4, 3, 6, 9], degree=2)
+        >>> round(fit.test(["x0", "x0^2"]).pvalue, 3)
+        0.085
+        """
+        return hypotheses.wald_test(self._estimate, self._inference, restrictions, level)
+
+    def influence(self, X: Any, y: Any = None, weights: Any = None) -> diagnostics.Influence:
+        """Return the residuals, leverages and Cook's distances of the rows that were fitted.
+
+        Examples
+        --------
+        >>> x, y = [1, 2, 3, 4, 10], [2, 4, 3, 6, 0]
+        >>> int(gf.least_squares(x, y).influence(x, y).cooks.argmax())
+        4
+        """
+        return diagnostics.influence(self._estimate, self._inference, X, y, weights)
+
+    def breusch_pagan(
+        self, X: Any, y: Any = None, weights: Any = None
+    ) -> hypotheses.HypothesisTest:
+        """Test whether the variance of the residuals depends on the terms, on the fitted rows.
+
+        Examples
+        --------
+        >>> x, y = [1, 2, 3, 4, 10], [2, 4, 3, 6, 0]
+        >>> gf.least_squares(x, y).breusch_pagan(x, y).df
+        1
+        """
+        return diagnostics.breusch_pagan(self._estimate, self._inference, X, y, weights)
+
+    @cached
+    def vif(self) -> Floats:
+        """The variance inflation factors of `coef`: 1/(1 − R²) of each term on the others."""
+        return diagnostics.variance_inflation(self._estimate)
 
     @property
     def r2_adjusted(self) -> Any:
@@ -266,10 +355,8 @@ class Fit:
     @property
     def f_pvalue(self) -> Any:
         """The p value of `fvalue`."""
-        from scipy.special import fdtrc
-
-        tested, freedom = self._inference.df_model, self._inference.freedom
-        return self._estimate.per_target(fdtrc(tested, freedom, np.atleast_1d(self.fvalue)))
+        tail = self._inference.f_tail(self._inference.df_model, np.atleast_1d(self.fvalue))
+        return self._estimate.per_target(tail)
 
     @property
     def log_likelihood(self) -> Any:
@@ -279,7 +366,8 @@ class Fit:
             self._estimate.unknown("log_likelihood")
         with np.errstate(divide="ignore"):
             log_variance = 2 * np.log(solution.residual_norms) - np.log(n)
-        twice = solution.log_weights - n * (np.log(2 * np.pi) + log_variance + 1)
+        misfit = solution.residual_norms**2 if self._estimate.known else n * (log_variance + 1)
+        twice = solution.log_weights - n * np.log(2 * np.pi) - misfit
         return self._estimate.per_target(twice / 2)
 
     @property
@@ -356,6 +444,10 @@ class Fit:
     @cached
     def _inference(self) -> Inference:
         return Inference(self._estimate)
+
+    @cached
+    def _table(self) -> dict[str, Floats]:
+        return self._columns(0.95)
 
     def _columns(self, level: float) -> dict[str, Floats]:
         """The columns of the coefficient table, each of shape (parameters, targets)."""

@@ -1,5 +1,7 @@
 """The result of many regressions at once."""
 
+from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from gramfit._errors import UnavailableError
 from gramfit._native import core
 from gramfit._results import storage
 from gramfit._results.estimate import STATUSES, Estimates
+from gramfit._results.group import Group
 
 
 def _comparable(keys: Array) -> Array:
@@ -52,12 +55,12 @@ class Fits:
     @property
     def params(self) -> Floats:
         """The intercept, if there is one, and then `coef`."""
-        return self._shaped(self._all.params[:, self._model.first :])
+        return self._shaped(self._all.params[:, self._model.picks])
 
     @property
     def coef(self) -> Floats:
         """The coefficients of the raw terms."""
-        return self._shaped(self._all.params[:, 1:])
+        return self._shaped(self._all.params[:, self._model.slopes])
 
     @property
     def intercept(self) -> Floats:
@@ -69,7 +72,7 @@ class Fits:
         """The classical standard errors of `params`."""
         if self._model.options.l2:
             raise UnavailableError("standard errors do not hold for penalised fits")
-        return self._shaped(self._all.stderr[:, self._model.first :])
+        return self._shaped(self._all.stderr[:, self._model.picks])
 
     @property
     def r2(self) -> Floats:
@@ -84,17 +87,17 @@ class Fits:
     @property
     def names(self) -> list[str]:
         """The names of the terms that `coef` multiplies."""
-        return self._model.term_names()[1:]
+        return self.param_names[self._model.intercept :]
 
     @property
     def param_names(self) -> list[str]:
         """The names that go with `params`."""
-        return self._model.term_names()[self._model.first :]
+        return self._model.param_names()
 
-    def predict(self, X: Any, groups: Any) -> Floats:
+    def predict(self, X: Any, groups: Any, *, unknown: str = "raise") -> Floats:
         """Predict each row by its group's fit; NaN where that does not determine it.
 
-        An unseen group is an error.
+        An unseen group or level is an error, or with ``unknown="nan"`` gives NaN.
 
         Examples
         --------
@@ -107,12 +110,15 @@ class Fits:
                 "predict is for fit_groups; a rolling fit has its params per row"
             )
         model = self._model
-        data = model.read(X, groups=groups)
+        data = model.read(X, unknown=unknown, groups=groups)
         if data.labels is None:
             raise TypeError("groups is required")
         data.check_values(model.options.threads)
         labels = data.labels._replace(keys=_comparable(data.labels.keys))
-        codes = np.maximum(labels.among(_comparable(self.keys).tolist(), "groups"), 0)
+        keys = _comparable(self.keys).tolist()
+        if unknown == "nan":
+            data = data.only(labels.within(keys))
+        codes = np.maximum(labels.among(keys, "groups", data.keep if unknown == "nan" else None), 0)
         out = np.empty((data.rows, model.schema.n_targets), order="F")
         if not len(self):  # every label is missing, here as in the fit
             return np.full((data.rows, *model.schema.y_shape), np.nan)
@@ -136,7 +142,7 @@ class Fits:
         """
         from gramfit._input.frames import to_frame
 
-        schema, first = self._model.schema, self._model.first
+        schema, picks = self._model.schema, self._model.picks
 
         def per_fit(values: Array) -> Any:
             repeated = np.repeat(values, schema.n_targets)
@@ -157,16 +163,40 @@ class Fits:
             "n_rows": per_fit(self.n_rows),
             "status": per_fit(self.status),
         }
-        tables = {"": self._all.params} | (
-            {} if self._model.options.l2 else {"stderr_": self._all.stderr}
+        tables = {"": self._all.params[:, picks]} | (
+            {} if self._model.options.l2 else {"stderr_": self._all.stderr[:, picks]}
         )
         for prefix, table in tables.items():
-            for t, name in enumerate(self.param_names, first):
+            for t, name in enumerate(self.param_names):
                 label = prefix + name
                 while label in columns or label in last:
                     label = f"coef_{label}"
                 columns[label] = table[:, t].flatten()
         return to_frame(columns | last, backend or schema.backend or "pandas")
+
+    def __getitem__(self, key: Any) -> Group:
+        """The fit of one of the `keys`."""
+        places = self._places(key)
+        if len(places) != 1:
+            raise KeyError(f"{len(places) or 'no'} fits have the key {key!r}")
+        return Group(self, int(places[0]))
+
+    def __contains__(self, key: Any) -> bool:
+        return len(self._places(key)) > 0
+
+    __iter__ = None  # which Python would otherwise make of the keys 0, 1, …
+
+    def _places(self, key: Any) -> Array:
+        keys, wanted = self.keys, np.empty((), object)
+        wanted[()] = key  # a tuple stays one key
+        if keys.dtype.kind in "mM" and not isinstance(key, Number):
+            with suppress(TypeError, ValueError):
+                wanted = np.asarray(
+                    keys.dtype.type(key.to_numpy() if hasattr(key, "to_numpy") else key)
+                )
+        elif keys.dtype != object and np.isscalar(key):
+            wanted = np.asarray(key)
+        return np.flatnonzero(keys == wanted)
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -37,7 +37,7 @@ def check_level(level: float) -> None:
 
 
 def check_cov_options(cov_type: str, clusters: Any, lags: int | None) -> None:
-    choice("cov_type", cov_type, ("classical", *LEVERAGE_POWERS))
+    choice("cov_type", cov_type, ("classical", "known", *LEVERAGE_POWERS))
     for name, value, owner in (("clusters", clusters, "cluster"), ("lags", lags, "HAC")):
         if (value is None) == (cov_type == owner):
             raise ValueError(
@@ -69,15 +69,27 @@ class Inference:
         self.solution, self.model, self.robust = estimate.solution, estimate.model, estimate.robust
         self.rank, self.centred = estimate.rank(), estimate.centred
         self.df_resid = self.solution.rows - self.rank - self.model.intercept
-        self.freedom = (self.robust.freedom if self.robust else self.df_resid) or np.nan
+        self.known = estimate.known
+        freedom = self.robust.freedom if self.robust else np.inf if self.known else self.df_resid
+        self.freedom = freedom or np.nan
         self.sigmas: Floats = self.solution.residual_norms / np.sqrt(self.df_resid or np.nan)
+        # The standard deviation of an observation of weight 1.
+        self.noise = np.ones_like(self.sigmas) if self.known else self.sigmas
+
+    def f_tail(self, tested: int, statistics: Floats) -> Floats:
+        from scipy.special import chdtrc, fdtrc
+
+        if self.known:
+            return np.asarray(chdtrc(tested, tested * statistics))
+        return np.asarray(fdtrc(tested, self.freedom, statistics))
 
     def quantile(self, level: float) -> float:
-        from scipy.special import stdtrit
+        from scipy.special import ndtri, stdtrit
 
         if number("level", level, positive=True) >= 1:
             raise ValueError(f"level must lie between 0 and 1, not {level}")
-        return float(-stdtrit(self.freedom, (1 - level) / 2))
+        tail = (1 - level) / 2
+        return float(-ndtri(tail) if self.known else -stdtrit(self.freedom, tail))
 
     @cached
     def classical(self) -> core.Covariance:
@@ -87,9 +99,9 @@ class Inference:
 
     @property
     def covariance(self) -> Covariance:
-        scales = self.sigmas.tolist()
+        kind, scales = "known" if self.known else "classical", self.noise.tolist()
         return self.robust or Covariance(
-            "classical", [self.classical] * len(scales), scales, self.df_resid
+            kind, [self.classical] * len(scales), scales, self.df_resid
         )
 
     @cached
@@ -98,8 +110,8 @@ class Inference:
         roots = {unscaled: unscaled.params_root() for unscaled in set(self.covariance.unscaled)}
         classical = _norms(self.classical.params_root()) if self.robust else None
         for k, unscaled in enumerate(self.covariance.unscaled if self.robust else ()):
-            roots[unscaled][self._vanishing(k, _norms(roots[unscaled]), classical)] = np.nan
-        return [roots[unscaled][self.model.first :] for unscaled in self.covariance.unscaled]
+            roots[unscaled][self.vanishing(k, _norms(roots[unscaled]), classical)] = np.nan
+        return [roots[unscaled][self.model.picks] for unscaled in self.covariance.unscaled]
 
     def standard_errors(self) -> Floats:
         """Parameters × targets."""
@@ -117,10 +129,11 @@ class Inference:
         classical = errors_by(self.classical)
         columns = list(map(errors_by, self.robust.unscaled)) if self.robust else [classical]
         for k, errors in enumerate(columns if self.robust else ()):
-            errors[self._vanishing(k, errors, classical)] = np.nan
+            errors[self.vanishing(k, errors, classical)] = np.nan
         return np.asarray(np.column_stack(columns) * self.covariance.scales)
 
-    def _vanishing(self, k: int, errors: Floats, classical: Any) -> Any:
+    def vanishing(self, k: int, errors: Floats, classical: Any) -> Any:
+        """Which robust errors are rounding, given the classical ones; both are at σ = 1."""
         return ~(errors * self.covariance.scales[k] >= _VANISHING * classical * self.sigmas[k])
 
     @cached
@@ -129,14 +142,15 @@ class Inference:
         return self.rank + self.model.intercept - self.centred()
 
     def f_statistics(self) -> Floats:
-        if self.df_resid == 0 or self.df_model == 0:
+        if self.df_model == 0 or not (self.df_resid or self.known):
             return np.full_like(self.sigmas, np.nan)
         if self.robust:
             wald = np.array(list(self._wald_statistics())) / self.robust.correction
             return np.asarray(wald / self.df_model)
         total = self.solution.total_norms(self.centred())
         with np.errstate(divide="ignore", invalid="ignore"):
-            explained = np.maximum((total / self.sigmas) ** 2 - self.df_resid, 0)
+            left = self.solution.residual_norms**2 if self.known else self.df_resid
+            explained = np.maximum((total / self.noise) ** 2 - left, 0)
         return np.asarray(explained / self.df_model)
 
     def _wald_statistics(self) -> Iterable[float]:

@@ -54,6 +54,8 @@ def fit_state(estimate: Estimate) -> State:
     if robust := estimate.robust:
         unscaled = list(map(core.state_of, robust.unscaled))
         members["robust"] = robust._asdict() | {"unscaled": unscaled}
+    if not estimate.known:
+        del members["known"]
     model = members.pop("model")
     return state_of(model.options, model.schema, **members)
 
@@ -80,7 +82,7 @@ def restore_fit(stored: State) -> Estimate:
                 float(robust["correction"]),
             )
         if (history := state["history"]) is not None:
-            n, shape = len(history["steps"]), (model.size - model.first, *model.schema.y_shape)
+            n, shape = len(history["steps"]), (model.n_params, *model.schema.y_shape)
             history = History(
                 _array("history", history["params"], "f8", n, *shape),
                 _array("history", history["gradient_norm2"], "f8", n),
@@ -93,8 +95,9 @@ def restore_fit(stored: State) -> Estimate:
             integer("n_iter", state["n_iter"], 0),
         )
         n_dropped, weighted = _tally(state)
+        known = flag("known", state.get("known", False))
         return Estimate(
-            solution, model, n_dropped, weighted, method, converged, steps, history, robust
+            solution, model, n_dropped, weighted, method, converged, steps, history, robust, known
         )
 
 

@@ -12,6 +12,7 @@ _MEASURES = {
     "r2": "R²",
     "r2_adjusted": "adjusted R²",
     "sigma": "residual sd",
+    "chi2": "χ²",
     "fvalue": "F",
     "f_pvalue": "p of F",
     "aic": "AIC",
@@ -55,7 +56,7 @@ def summarise(
     sections = []
     for k, target in enumerate(model.schema.target_names()):
         table = [["", *(headers.get(name, name) for name in columns)]]
-        for j, term in enumerate(model.term_names()[model.first :]):
+        for j, term in enumerate(model.param_names()):
             cells = (f"{v[j, k]:.{3 if name in ('t', 'p') else 6}g}" for name, v in columns.items())
             table.append([term, *cells])
         sections.append(
@@ -65,7 +66,7 @@ def summarise(
 
 
 def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tuple[str, str]]:
-    options, terms = estimate.model.options, estimate.model.size - 1
+    options, terms = estimate.model.options, estimate.model.n_params - estimate.model.intercept
     facts = [("rows", f"{members['n_rows']:,}")] if "n_rows" in members else []
     facts += [("rows dropped as missing", f"{estimate.n_dropped:,}")] * bool(estimate.n_dropped)
     facts += [(name, f"{v:g}") for name, v in (("l2", options.l2), ("l1", options.l1)) if v]
@@ -83,7 +84,7 @@ def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tup
     return facts
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
@@ -91,8 +92,8 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _as_text(section: Section) -> str:
-    header, *body = _aligned(section.table)
-    facts = _aligned([list(fact) for fact in section.facts])
+    header, *body = aligned(section.table)
+    facts = aligned([list(fact) for fact in section.facts])
     return "\n".join([section.title, "", header, "-" * len(header), *body, "", *facts])
 
 

@@ -63,7 +63,8 @@ def least_squares(
         What to do with rows that hold NaN or null.
     categorical : list of names, or dict of name to levels, optional
         Columns to code as dummies against their first level, beside those of a categorical dtype.
-    cov_type : "classical", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+    cov_type : "classical", "known", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+        "known" takes the weights for the true 1/σ², and does not rescale the errors.
     clusters : labels of shape (n,) or a column's name, for ``cov_type="cluster"``
     lags : int, for ``cov_type="HAC"``
     threads : int, optional
@@ -109,21 +110,26 @@ def least_squares(
         check_cov_options(cov_type, clusters, lags)
         if l2 or l1 or positive:
             raise ValueError(f"{cov_type=} does not hold for a penalised or constrained fit")
+    known = cov_type == "known"
+    robust = robust and not known
     if is_dask(X) or is_stream(X, y):
         if robust:
             raise ValueError(f"{cov_type=} needs a second pass, so the rows must be in memory")
         rows = read_pieces(options, X, y, weights, progress)
         if held := rows.unsummed():  # a short stream need not pay for sums that could be merged
-            return Fit(solve_rows(*held, rows.n_dropped, mergeable=bool(l1 or positive)))
-        return Fit(rows.total().solve().warn_of_trouble())
-
-    data = Reader(options).read(X, y, weights, clusters=clusters)
-    model = make_model(data.schema, options)
-    estimate = solve_rows(model, data, data.n_dropped)
-    if robust:
-        sandwich = Inference(estimate).sandwich(model.view(data), cov_type, lags)
-        estimate = estimate._replace(robust=sandwich)
-    return Fit(estimate)
+            estimate = solve_rows(*held, rows.n_dropped, mergeable=bool(l1 or positive))
+        else:
+            estimate = rows.total().solve().warn_of_trouble()
+    else:
+        data = Reader(options).read(X, y, weights, clusters=clusters)
+        model = make_model(data.schema, options)
+        estimate = solve_rows(model, data, data.n_dropped)
+        if robust:
+            sandwich = Inference(estimate).sandwich(model.view(data), cov_type, lags)
+            estimate = estimate._replace(robust=sandwich)
+    if known and not estimate.weighted:
+        raise ValueError("cov_type='known' needs weights=, which are then the true 1/σ²")
+    return Fit(estimate._replace(known=True) if known else estimate)
 
 
 def _is_column_like(weights: Any, y: Any) -> bool:

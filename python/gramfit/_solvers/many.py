@@ -145,7 +145,7 @@ def _fit_ranges(
             f"the model has {model.size - 1} terms and {model.schema.n_targets} targets; "
             f"the limit for many fits at once is {MAX_TERMS} of each"
         )
-    least = max(min_rows, 1 if model.options.l2 else model.size - model.first)
+    least = max(min_rows, 1 if model.options.l2 else model.n_params)
     table, threads = model.view(data), model.threads(16 * data.rows)
     with table.explained():
         return core.fit_ranges(

@@ -17,7 +17,7 @@ MAX_HISTORY_BYTES = 2**31
 def for_core(schedule: Schedule, model: Model) -> core.Schedule:
     max_iter, record = schedule.max_iter, schedule.record
     start = np.zeros((model.size, model.schema.n_targets))
-    start[model.first :] = schedule.checked_init(model.size - model.first, model.schema.n_targets)
+    start[model.picks] = schedule.checked_init(model.n_params, model.schema.n_targets)
     needed = 8 * (start.size + 2) * (max_iter // record + 1) if record else 0
     if needed > MAX_HISTORY_BYTES:
         raise ValueError(
@@ -43,7 +43,7 @@ def to_fit(
     gradient_tol, history = schedule.gradient_tol, None
     if schedule.record:
         by_target = params.reshape(len(score), -1, model.size).transpose(0, 2, 1)
-        recorded = frozen(model.shaped(by_target[:, model.first :]))
+        recorded = frozen(model.shaped(by_target[:, model.picks]))
         at = frozen(np.arange(len(score)) * schedule.record, np.intp)
         history = History(recorded, frozen(gradient_norm2), frozen(score), at)
     if not converged and (gradient_tol is not None or (schedule.tol > 0 and not reached)):

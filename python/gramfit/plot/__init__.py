@@ -10,7 +10,7 @@ returns that. Names are shown as they are written, and never read as TeX.
 """
 
 from gramfit.plot._coefficients import coefficients, coefficients_over_time
-from gramfit.plot._diagnostics import normal_quantiles, residuals
+from gramfit.plot._diagnostics import influence, normal_quantiles, residuals
 from gramfit.plot._fitted import against_features, curve
 from gramfit.plot._history import (
     gradient_against_params,
@@ -27,6 +27,7 @@ __all__ = [
     "curve",
     "gradient_against_params",
     "gradient_history",
+    "influence",
     "normal_quantiles",
     "param_history",
     "residuals",

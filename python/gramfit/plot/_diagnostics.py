@@ -8,12 +8,19 @@ from scipy.special import ndtri
 
 from gramfit import Fit
 from gramfit._arrays import Floats
-from gramfit.plot._canvas import GUIDE, axes, label_axes, legend, points
-from gramfit.plot._rows import Rows, Target
+from gramfit._options import integer
+from gramfit.plot._canvas import GUIDE, LITERAL, axes, label_axes, legend, points
+from gramfit.plot._rows import Rows, Target, for_target
 
 
 def residuals(
-    fit: Fit, X: Any, y: Any, *, weights: Any = None, target: Target = 0, ax: Axes | None = None
+    fit: Fit,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    target: Target = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot the residuals against the fitted values.
 
@@ -43,7 +50,13 @@ def residuals(
 
 
 def normal_quantiles(
-    fit: Fit, X: Any, y: Any, *, weights: Any = None, target: Target = 0, ax: Axes | None = None
+    fit: Fit,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    target: Target = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot the sorted residuals against a normal's quantiles, with a line through the quartiles.
 
@@ -66,6 +79,44 @@ def normal_quantiles(
     (line,) = ax.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)), **GUIDE)
     label_axes(ax, "standard normal quantile", label)
     legend(ax, [("residuals", sample), ("normal with the same quartiles", line)])
+    return ax
+
+
+def influence(
+    fit: Fit,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    labelled: int = 3,
+    target: Target = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the studentized residuals against the leverages, on the rows that were fitted.
+
+    The `labelled` rows of greatest Cook's distance get their numbers. The other parameters are
+    those of `residuals`.
+
+    Examples
+    --------
+    >>> from gramfit import plot
+    >>> x, y = [1, 2, 3, 4, 10], [2, 4, 3, 6, 0]
+    >>> [text.get_text() for text in plot.influence(gf.least_squares(x, y), x, y, labelled=1).texts]
+    ['4']
+    """
+    count, measures = integer("labelled", labelled, 0), fit.influence(X, y, weights)
+    errors, cooks = (for_target(fit, v, target) for v in (measures.studentized, measures.cooks))
+    rows = np.flatnonzero(np.isfinite(errors))
+    ax = axes(ax)
+    points(ax, measures.leverage[rows], errors[rows])
+    ax.axhline(0, **GUIDE)
+    worst = rows[np.argsort(-cooks[rows])[:count]]
+    ax.plot(measures.leverage[worst], errors[worst], "o", color="C1", markersize=5)
+    for row in worst:
+        place = measures.leverage[row], errors[row]
+        ax.annotate(str(row), place, (4, 4), textcoords="offset points", **LITERAL)
+    ax.margins(0.08)
+    label_axes(ax, "leverage", "studentized residual")
     return ax
 
 
