@@ -66,9 +66,15 @@ inline double dot(const double* a, const double* b, Index size) {
 Dd dot(const Dd* a, const Dd* b, Index size);
 Big dot(const Big* a, const Big* b, Index size);
 
+/// times(), for an `a` of at least kLanes rows.
+Matrix<Dd> times_by_lanes(const Matrix<Dd>& a, const Matrix<Dd>& b);
+
 /// a·b, where b counts as padded with zero rows up to the width of a.
 template <class Scalar>
 Matrix<Scalar> times(const Matrix<Scalar>& a, const Matrix<Scalar>& b) {
+  if constexpr (kIsDd<Scalar>) {
+    if (a.rows() >= kLanes) return times_by_lanes(a, b);
+  }
   Matrix<Scalar> product = Matrix<Scalar>::Zero(a.rows(), b.cols());
   for (Index j = 0; j < b.cols(); ++j) {
     for (Index k = 0; k < b.rows(); ++k) {

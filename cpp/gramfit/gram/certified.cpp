@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "gramfit/gram/passes.h"
 #include "gramfit/gram/rank.h"
 #include "gramfit/tiles/centring.h"
 
@@ -24,27 +23,38 @@ bool has_zero_terms(const Sums<Dd>& sums) {
   return (sums.products.diagonal().array() == Dd(0.0)).any();
 }
 
+/// A float64 factor, if that shows the terms to be independent, those apart that are zero.
+std::optional<Float64Factor> clear_factor(const Sums<Dd>& sums, const Tolerance& tolerance,
+                                          const Workers& workers) {
+  auto factor = float64_factor(sums, true, workers);
+  if (factor && factor->inflation <= kMostInflation && tolerance.clears(factor->variances)) {
+    return factor;
+  }
+  return std::nullopt;
+}
+
 /// How far the noise may move any fit that these sums take part in, relative to its standard errors
 /// or its residual. That does not depend on the basis. It is 1 if the terms are dependent, those
 /// apart that are zero, which their sums are exactly. Otherwise it sets the diagonal of (AᵀA)⁻¹.
 double worst_error(const Gram& gram, const Tolerance& tolerance, VectorXd& variances,
                    const Workers& workers) {
   const Sums<Dd>& sums = gram.sums;
-  Matrix<Dd> x;
-  if (auto quick = float64_factor(sums, true, workers);
-      quick && quick->inflation <= kMostInflation && tolerance.clears(quick->variances)) {
-    x = refined_solution(sums, quick->w, quick->inflation <= std::sqrt(kMostInflation) ? 2 : 3);
+  Minimum least;
+  if (auto quick = clear_factor(sums, tolerance, workers)) {
+    constexpr double kRoughly = 1e-6;
+    least = refined_minimum(sums, *quick, 3, kRoughly);
     variances = std::move(quick->variances);
   } else {
     if (gram.precision == Precision::kFloat64) return 1;
     const Factor<Dd> factor = rank_factor(sums, tolerance, workers);
     if ((factor.noise.array() > 0).any()) return 1;
-    x = refined_solution(sums, factor.w, 2);
+    least.x = refined_solution(sums, factor.w, 2);
+    least.squares = sums.residual_squares(least.x);
     variances = factor.variances();
   }
   const double terms = variances.cwiseProduct(sums.noise.head(gram.terms()).cwiseAbs2()).maxCoeff();
-  const ArrayXd noise = sums.residual_noise(x);
-  const ArrayXd squares = sums.residual_squares(x).cast<double>().array().max(noise);
+  const ArrayXd noise = sums.residual_noise(least.x);
+  const ArrayXd squares = least.squares.cast<double>().array().max(noise);
   const double all = std::max(terms, (noise > 0).select(noise / squares, 0.0).maxCoeff());
   const double error = std::max(std::sqrt(terms * all * static_cast<double>(gram.rows)), all / 10);
   return error < 1 ? error : 1;
@@ -138,13 +148,17 @@ Sums<Scalar> joint_sums(Parts parts, const Basis& basis) {
 }  // namespace
 
 CertifiedGram::CertifiedGram(const Table& table, Rows rows,
-                             const std::shared_ptr<const Terms>& terms, const Workers& workers) {
-  const bool singular = rows.count <= terms->size();
-  Passes passes(table, rows, terms, workers,
-                singular ? Precision::kCertified : Precision::kFloat64);
+                             const std::shared_ptr<const Terms>& terms, const Workers& workers)
+    : CertifiedGram(
+          Passes(table, rows, terms, workers,
+                 rows.count <= terms->size() ? Precision::kCertified : Precision::kFloat64),
+          workers) {}
+
+CertifiedGram::CertifiedGram(Passes passes, const Workers& workers) {
   Gram& gram = *passes.gram;
   while (gram.rows > 0 && !gram.exact && !certify(gram, kPassError, workers)) passes.refine();
-  if (!gram.exact && gram.rounding.units.size() > 0) gram.rounding = sampled_rounding(table, rows);
+  if (!gram.exact && gram.rounding.units.size() > 0)
+    gram.rounding = sampled_rounding(passes.table(), passes.rows());
   gram_ = passes.gram;
 }
 
@@ -191,6 +205,12 @@ CertifiedGram CertifiedGram::plus(const Table& table, Rows rows, const Workers& 
     if (certify(total, kPassError / 4, workers)) return CertifiedGram(std::move(total));
   }
   return merged_with({passes.gram, workers});
+}
+
+bool shows_full_rank(const Gram& gram, const Workers& workers) {
+  constexpr double kMostInferred = 1e4;  // an inflation that leaves the covariance 11 digits
+  const auto factor = clear_factor(gram.sums, Tolerance::of(gram), workers);
+  return factor && factor->inflation <= kMostInferred;
 }
 
 CertifiedGram targets_gram(Table table, Rows rows, const Workers& workers) {

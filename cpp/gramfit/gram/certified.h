@@ -7,7 +7,7 @@
 
 #include <span>
 
-#include "gramfit/gram/gram.h"
+#include "gramfit/gram/passes.h"
 
 namespace gramfit {
 
@@ -17,6 +17,9 @@ class CertifiedGram {
   /// Of rows, by the cheapest pass that will do. Throws BadValue.
   CertifiedGram(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                 const Workers& workers);
+
+  /// The same, going on from passes already made.
+  CertifiedGram(Passes passes, const Workers& workers);
 
   /// Of sums whose rows are gone. What they lack is recorded as their inherited error.
   CertifiedGram(std::shared_ptr<const Gram> gram, const Workers& workers);
@@ -39,6 +42,9 @@ class CertifiedGram {
 
   std::shared_ptr<const Gram> gram_;
 };
+
+/// Whether sums of any precision show at once that the terms, but for zeros, are independent.
+bool shows_full_rank(const Gram& gram, const Workers& workers);
 
 /// The Gram of the constant and the targets alone.
 CertifiedGram targets_gram(Table table, Rows rows, const Workers& workers);

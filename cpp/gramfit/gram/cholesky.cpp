@@ -110,6 +110,22 @@ std::optional<Float64Factor> float64_factor(const Sums<Scalar>& sums, bool skip_
   return factor;
 }
 
+Minimum refined_minimum(const Sums<Dd>& sums, const Float64Factor& factor, int most_steps,
+                        double tolerance) {
+  const auto right = sums.products.rightCols(sums.targets());
+  Minimum least{Matrix<Dd>::Zero(sums.terms(), sums.targets()), sums.squares};
+  Matrix<Dd> gradient = -right;
+  for (int step = 1;; ++step) {
+    const VectorXd gains = newton_step(factor.w, gradient, least.x);
+    least.squares -= gains.cast<Dd>();
+    least.unsettled = 8 * kUnit * factor.inflation * gains;
+    const auto allowed = tolerance * least.squares.cast<double>().array();
+    if (step == most_steps || (least.unsettled.array() <= allowed).all()) return least;
+    gradient = sums.gradient(least.x);
+    least.squares = sums.residual_squares(least.x, gradient);
+  }
+}
+
 template void eliminate(Matrix<Dd>&, const std::function<bool(Index)>&, const Workers&);
 template void eliminate(Matrix<Big>&, const std::function<bool(Index)>&, const Workers&);
 template std::optional<Float64Factor> float64_factor(const Sums<Dd>&, bool, const Workers&);

@@ -55,19 +55,22 @@ template <class Scalar>
 std::optional<Float64Factor> float64_factor(const Sums<Scalar>& sums, bool skip_zeros,
                                             const Workers& workers);
 
-/// x ← x − W·Wᵀ·gradient
+/// x ← x − W·Wᵀ·gradient. Returns by how much that lowers each target's sum of squares.
 template <class Scalar, class Factor>
-void newton_step(const Matrix<Factor>& w, const Matrix<Scalar>& gradient, Matrix<Scalar>& x) {
+VectorXd newton_step(const Matrix<Factor>& w, const Matrix<Scalar>& gradient, Matrix<Scalar>& x) {
   constexpr Index kLeastForProduct = 4;  // columns that repay setting up a matrix product
   Matrix<Factor> step = gradient.template cast<Factor>();
+  const auto gains = [&] { return step.template cast<double>().colwise().squaredNorm(); };
   if constexpr (std::is_same_v<Factor, double>) {
     if (x.cols() >= kLeastForProduct) {
-      x -= (w * (w.transpose() * step)).eval().template cast<Scalar>();
-      return;
+      step = w.transpose() * step;
+      x -= (w * step).eval().template cast<Scalar>();
+      return gains();
     }
   }
-  step = times(w, inner(w, step));
-  x -= step.template cast<Scalar>();
+  step = inner(w, step);
+  x -= times(w, step).template cast<Scalar>();
+  return gains();
 }
 
 /// Solves the normal equations by iterative refinement. Each step gains the digits of W.
@@ -77,5 +80,17 @@ Matrix<Scalar> refined_solution(const Sums<Scalar>& sums, const Matrix<Factor>& 
   for (int step = 0; step < steps; ++step) newton_step(w, sums.gradient(x), x);
   return x;
 }
+
+/// For each target, the solution and its residual sum of squares.
+struct Minimum {
+  Matrix<Dd> x;
+  Vector<Dd> squares;
+  VectorXd unsettled;  ///< about the error of `squares`
+};
+
+/// The same refinement, which ends early once the sums of squares are known to within a relative
+/// `tolerance`. They come from the last gradient, and so take no product of their own.
+Minimum refined_minimum(const Sums<Dd>& sums, const Float64Factor& factor, int most_steps,
+                        double tolerance);
 
 }  // namespace gramfit

@@ -1,5 +1,7 @@
 #include "gramfit/gram/exact_sums.h"
 
+#include <numeric>
+
 namespace gramfit {
 namespace {
 
@@ -163,25 +165,31 @@ Sums<Big> exact_sums(Index rows, Index terms, Index columns, const Slab& slab,
   return total;
 }
 
-Sums<Big> exact_sums(const Design& design, Rows rows, const Workers& workers) {
-  const Basis& basis = design.basis();
-  const Terms& terms = *basis.terms;
+Sums<Big> exact_sums(const Design& design, Rows rows, const std::vector<Index>& used,
+                     const Workers& workers) {
+  const Terms& terms = *design.basis().terms;
+  std::vector<Index> wanted = used;
+  for (Index j = terms.size(); j < design.columns(); ++j) wanted.push_back(j);
+  const auto is_product = [&](Index j) { return j > terms.features() && j < terms.size(); };
+  const auto place = [&](Index t) { return std::ranges::lower_bound(used, t) - used.begin(); };
   const auto slab = [&](Index first, Index count, const Workers& within) {
     Tile<Dd> tile(count, design.columns());
     design.read(rows.slice(first, count), tile);
     const auto roots = tile.values(0);
-    std::vector<Digits> columns(design.columns());
+    std::vector<Digits> columns(wanted.size());
     columns[0] = Digits(roots);
-    for_each_task(within, basis.variables(), [&](Index v) {
-      const Index j = basis.column_of(v);
+    for_each_task(within, std::ssize(wanted), [&](Index c) {
+      const Index j = wanted[c];
+      if (j == 0 || is_product(j)) return;
       const auto low = tile.low.col(j).head(count).array();
       Eigen::ArrayXXd parts(count, (low != 0).any() ? 2 : 1);
       parts.col(0) = (roots != 0).select(tile.values(j), 0.0);
       if (parts.cols() > 1) parts.col(1) = (roots != 0).select(low, 0.0);
-      columns[j] = Digits(std::move(parts));
+      columns[c] = Digits(std::move(parts));
     });
-    for (Index t = terms.features() + 1; t < terms.size(); ++t) {
-      columns[t] = columns[terms[t].parent] * columns[1 + terms[t].feature];
+    for (Index c = place(terms.features() + 1); c < std::ssize(used); ++c) {
+      const Terms::Term& term = terms[used[c]];
+      columns[c] = columns[place(term.parent)] * columns[place(1 + term.feature)];
     }
     if (design.weighted()) {
       for_each_task(within, std::ssize(columns) - 1,
@@ -189,7 +197,13 @@ Sums<Big> exact_sums(const Design& design, Rows rows, const Workers& workers) {
     }
     return columns;
   };
-  return exact_sums(rows.count, terms.size(), design.columns(), slab, workers);
+  return exact_sums(rows.count, std::ssize(used), std::ssize(wanted), slab, workers);
+}
+
+Sums<Big> exact_sums(const Design& design, Rows rows, const Workers& workers) {
+  std::vector<Index> all(design.basis().terms->size());
+  std::iota(all.begin(), all.end(), 0);
+  return exact_sums(design, rows, all, workers);
 }
 
 }  // namespace gramfit

@@ -46,7 +46,12 @@ using Slab = std::function<std::vector<Digits>(Index first, Index count, const W
 Sums<Big> exact_sums(Index rows, Index terms, Index columns, const Slab& slab,
                      const Workers& workers);
 
-/// The same for rows of a design.
+/// The same for the targets and some terms of a design. Those rise, and include the constant and
+/// whatever they are products of.
+Sums<Big> exact_sums(const Design& design, Rows rows, const std::vector<Index>& used,
+                     const Workers& workers);
+
+/// The same for all of its terms.
 Sums<Big> exact_sums(const Design& design, Rows rows, const Workers& workers);
 
 }  // namespace gramfit

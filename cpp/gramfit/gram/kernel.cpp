@@ -186,7 +186,8 @@ void Kernel<Scalar>::prepare() {
 }
 
 template <class Scalar>
-void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total) const {
+void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total,
+                                  const std::vector<Span>& ahead) const {
   const auto run = [&]<class Sum>() {
     const Index width = right.end - right.first;
     const Index height = std::min(width, 2 * total.sums.terms());
@@ -197,7 +198,7 @@ void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total) cons
                 tile.high.rows(),
                 tile.padded,
                 total.sums,
-                Prefetcher(tile.lookahead, blocks, tile.padded / kLanes)}
+                Prefetcher(ahead, blocks, tile.padded / kLanes)}
         .run(left, right);
   };
   if constexpr (!kIsDd<Scalar>) {

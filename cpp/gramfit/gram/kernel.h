@@ -53,7 +53,11 @@ class Kernel {
   void prepare();
 
   /// Adds the products of the `left` columns with the `right` ones, on and above the diagonal.
-  void add_products(Panel left, Panel right, Products& total) const;
+  /// Meanwhile it fetches the memory `ahead`.
+  void add_products(Panel left, Panel right, Products& total, const std::vector<Span>& ahead) const;
+  void add_products(Panel left, Panel right, Products& total) const {
+    add_products(left, right, total, tile.lookahead);
+  }
 
   Tile<Scalar> tile;
 

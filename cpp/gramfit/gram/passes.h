@@ -17,6 +17,9 @@ class Passes {
   /// its residuals. Returns false if the sums are exact already.
   bool refine();
 
+  [[nodiscard]] const Table& table() const { return table_; }
+  [[nodiscard]] Rows rows() const { return rows_; }
+
   /// Each pass overwrites it.
   const std::shared_ptr<Gram> gram = std::make_shared<Gram>();
 

@@ -43,6 +43,11 @@ Factor<Scalar> rank_factor(const Sums<Scalar>& sums, const Tolerance& tolerance,
   VectorXd column_pivots = VectorXd::Zero(size);
   std::vector<Index> independent;
   std::vector<Index> dependent;
+  const auto variance = [&](Index t) {
+    double sum = 1 / pivots[t];
+    for (const Index k : independent) sum += k > t ? square(rounded(a(t, k))) / pivots[k] : 0;
+    return sum;
+  };
   const auto usable = [&](Index j) {
     pivots[j] = std::max(rounded(a(j, j)), 0.0);
     noise[j] = combined_square(a, j, sums.noise);
@@ -51,7 +56,7 @@ Factor<Scalar> rank_factor(const Sums<Scalar>& sums, const Tolerance& tolerance,
       Matrix<Scalar> combination = Matrix<Scalar>::Zero(size, 1);
       combination.topRows(j) = a.col(j).head(j);
       combination(j, 0) = 1.0;
-      allowed[j] = std::min(allowed[j], sharper(combination, j, column_pivots));
+      allowed[j] = std::min(allowed[j], sharper(combination, j, {column_pivots, variance}));
     }
     const bool counts = pivots[j] > std::max(kSignificance * noise[j], allowed[j]);
     (counts ? independent : dependent).push_back(j);

@@ -24,15 +24,21 @@ inline Real term_rounding(Real parent_rounding, Real square, Real feature_roundi
   return 4 * (parent_rounding * spread + square * feature_rounding);
 }
 
+/// What is known of the columns before the one that is being judged.
+struct Earlier {
+  const VectorXd& pivots;                 ///< 0 for the dependent ones
+  std::function<double(Index)> variance;  ///< 1 / what all the others leave of an independent one
+};
+
 /// How much of each column may be rounding in the stored values.
 struct Tolerance {
   /// A generous bound on the norm of each column's rounding errors.
   VectorXd errors;
 
   /// If set, a second opinion on what is left of a column that is within those: a squared bound,
-  /// given the combination, the column, and the pivots before it.
+  /// given the combination and the column.
   template <class Scalar>
-  using Sharper = std::function<double(const Matrix<Scalar>&, Index, const VectorXd&)>;
+  using Sharper = std::function<double(const Matrix<Scalar>&, Index, const Earlier&)>;
 
   /// For the terms of a Gram's basis.
   static Tolerance of(const Gram& gram);

@@ -25,11 +25,11 @@ Matrix<Scalar> Sums<Scalar>::gradient(const Matrix<Scalar>& x) const {
 }
 
 template <class Scalar>
-Vector<Scalar> Sums<Scalar>::residual_squares(const Matrix<Scalar>& x) const {
-  Matrix<Scalar> slope = gradient(x);
-  slope -= products.rightCols(targets());
+Vector<Scalar> Sums<Scalar>::residual_squares(const Matrix<Scalar>& x,
+                                              Matrix<Scalar> gradient) const {
+  gradient -= products.rightCols(targets());
   return Vector<Scalar>::NullaryExpr(targets(), [&](Index k) {
-    return squares[k] + dot(slope.col(k).data(), x.col(k).data(), x.rows());
+    return squares[k] + dot(gradient.col(k).data(), x.col(k).data(), x.rows());
   });
 }
 

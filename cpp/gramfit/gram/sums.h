@@ -43,7 +43,11 @@ struct Sums {
   [[nodiscard]] Matrix<Scalar> gradient(const Matrix<Scalar>& x) const;
 
   /// ‖A·x − y‖² for each target.
-  [[nodiscard]] Vector<Scalar> residual_squares(const Matrix<Scalar>& x) const;
+  [[nodiscard]] Vector<Scalar> residual_squares(const Matrix<Scalar>& x) const {
+    return residual_squares(x, gradient(x));
+  }
+  [[nodiscard]] Vector<Scalar> residual_squares(const Matrix<Scalar>& x,
+                                                Matrix<Scalar> gradient) const;
 
   /// For each target, about how far the noise may move that.
   [[nodiscard]] VectorXd residual_noise(const Matrix<Scalar>& x) const {

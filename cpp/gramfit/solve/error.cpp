@@ -40,6 +40,16 @@ VectorXd raw_column_norms(const Basis& basis, VectorXd norms, bool centred) {
 }  // namespace
 
 template <class Scalar>
+VectorXd coefficient_errors(const System<Scalar>& system, const Answer<Scalar>& answer, Index k) {
+  VectorXd errors = row_magnitudes(system.coordinates.to_raw, answer.x.col(k).data(),
+                                   answer.x.rows(), answer.raw.rows());
+  const ErrorModel<double> model{answer.distortion, answer.noise[k]};
+  errors = 4 * kRoundoff<Scalar> * errors + model.error(1) * answer.unit_errors;
+  if (answer.measured.size() > 0) errors += answer.measured.col(k);
+  return errors;
+}
+
+template <class Scalar>
 double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer<Scalar>& answer) {
   const Gram& gram = system.gram();
   const Objective& objective = system.coordinates.objective;
@@ -59,20 +69,20 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
     const double total = square(norms[terms + k]);
     const bool perfect = kIsBig<Scalar> && rounded(answer.rss[k]) <= kSignificance * noise &&
                          noise <= square(kNegligible) * total;
-    if (perfect || interpolates) answer.rss[k] = 0.0;
+    const bool proven = !answer.proven.empty() && answer.proven[k];
+    if (perfect || proven || interpolates) answer.rss[k] = 0.0;
     const ErrorModel<double> model{answer.distortion, noise, std::max(rounded(answer.rss[k]), 0.0),
                                    total, static_cast<double>(gram.rows - answer.rank)};
     worst = larger(worst, model.overall_error());
+    if (proven) continue;
     if (!perfect && !interpolates) worst = larger(worst, model.rss_error());
 
-    const VectorXd parts =
-        row_magnitudes(system.coordinates.to_raw, answer.x.col(k).data(), answer.x.rows(), terms);
+    const VectorXd errors = coefficient_errors(system, answer, k);
     const double sigma = model.sigma();
     // A penalty leaves residuals even where there is no σ.
     const double residual = std::max(sigma, std::sqrt(model.rss / static_cast<double>(gram.rows)));
     for (Index t = 0; t < terms; ++t) {
-      const double error = model.error(answer.unit_errors[t]) + 4 * kRoundoff<Scalar> * parts[t] +
-                           (answer.measured.size() > 0 ? answer.measured(t, k) : 0);
+      const double error = errors[t];
       const double size = std::abs(rounded(answer.raw(t, k)));
       double scale = std::max(size, sigma * excused[t]);
       if constexpr (kIsBig<Scalar>) {
@@ -94,6 +104,7 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
   return worst + gram.inherited_error;
 }
 
+template VectorXd coefficient_errors(const System<Dd>&, const Answer<Dd>&, Index);
 template double settle_errors(const System<Dd>&, const VectorXd&, Answer<Dd>&);
 template double settle_errors(const System<Big>&, const VectorXd&, Answer<Big>&);
 

@@ -73,6 +73,7 @@ struct Answer {
   VectorXd noise;     ///< s² per target
   MatrixXd measured;  ///< errors of `raw` beyond the model's; may be empty
   std::vector<Index> undetermined;
+  std::vector<bool> proven;  ///< per target, whether `raw` is known to fit exactly; may be empty
 };
 
 /// For each row of map·x, how large it would be if nothing in it cancelled.
@@ -86,6 +87,10 @@ VectorXd row_magnitudes(const Sparse<Scalar>& map, const Scalar* x, Index size, 
   }
   return sizes;
 }
+
+/// How far each of a target's raw coefficients may be off.
+template <class Scalar>
+VectorXd coefficient_errors(const System<Scalar>& system, const Answer<Scalar>& answer, Index k);
 
 /// Returns the largest relative error. In Big, first sets to 0 what is negligible.
 template <class Scalar>

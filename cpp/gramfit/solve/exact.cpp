@@ -18,23 +18,32 @@ Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<cons
     return WideSolver(table, rows, terms, objective.intercept, workers)
         .solve(objective.l2, workers);
   }
-  // A penalised fit may do with sums that could not tell its rank later. Certified ones can, and
-  // cost little more, unless there are many terms that a working set would spare.
   const bool penalised = objective.l2 > 0 || !objective.smooth();
-  // Without an intercept, R² must also know whether the terms span a constant, as more of them than
-  // rows do.
+  // A penalised fit may do with sums that could not tell its rank later. It takes sums that can,
+  // unless there are many terms. Without an intercept, R² must also know whether the terms span a
+  // constant, as more of them than rows do.
   const bool many =
       is_wide(rows.count, terms->size()) ||
       (terms->size() > kMostWithoutWorkingSet && (objective.intercept || objective.smooth()));
-  if (mergeable || (penalised && !(many && terms->linear()))) {
+  const bool keeps_rank = penalised && !(many && terms->linear());
+  if (mergeable || (keeps_rank && rows.count <= terms->size())) {
     return solve({table, rows, terms, workers}, objective, workers);
   }
-  if (!objective.smooth())
+  if (!keeps_rank && !objective.smooth()) {
     return RowLasso(table, rows, terms, objective).solve(objective.l1, workers);
-  for (Passes passes(table, rows, terms, workers);; passes.refine()) {
-    if (auto solution = solve_normal_equations(passes.gram, objective, true, nullptr, workers)) {
-      return std::move(*solution);
+  }
+  Passes passes(table, rows, terms, workers);
+  if (keeps_rank && (passes.gram->rows == 0 || !shows_full_rank(*passes.gram, workers))) {
+    return solve({passes, workers}, objective, workers);
+  }
+  for (;; passes.refine()) {
+    if (objective.smooth()) {
+      if (auto solution = solve_normal_equations(passes, objective, workers))
+        return std::move(*solution);
+      continue;
     }
+    Solution solution = GramLasso(passes.gram, objective).solve(objective.l1, workers);
+    if (solution.settled() || passes.gram->exact) return solution;
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "gramfit/solve/error.h"
 #include "gramfit/solve/least_norm.h"
+#include "gramfit/solve/perfect.h"
 
 namespace gramfit {
 namespace {
@@ -30,10 +31,13 @@ VectorXd row_norms(const Sparse<Scalar>& map, const Matrix<Real>& w, Index rows)
   return squares;
 }
 
-/// The solution that is zero at the dependent columns.
+/// Called on an answer of full rank before its errors are settled.
+using Proof = std::function<void(const System<Dd>&, Answer<Dd>&)>;
+
+/// Of a solution that is zero at the dependent columns. It lacks the residual sums.
 template <class Scalar, class Real>
 Answer<Scalar> basic_answer(const System<Scalar>& system, const Matrix<Real>& w,
-                            const VectorXd& variances, int steps) {
+                            const VectorXd& variances, Matrix<Scalar> x) {
   const Sums<Scalar>& sums = system.sums();
   const Coordinates<Scalar>& coordinates = system.coordinates;
   Answer<Scalar> answer{.rank = w.cols(), .distortion = 0};
@@ -50,9 +54,8 @@ Answer<Scalar> basic_answer(const System<Scalar>& system, const Matrix<Real>& w,
   } else {
     answer.unit_errors = row_norms(coordinates.to_raw, w, coordinates.terms());
   }
-  answer.x = Working<Scalar>(refined_solution(sums, w, steps));
+  answer.x = Working<Scalar>(std::move(x));
   answer.raw = coordinates.raw(answer.x);
-  answer.rss = system.residual_squares(answer.x);
   answer.noise = sums.residual_noise(answer.x);
   return answer;
 }
@@ -88,8 +91,8 @@ Combination directions(const System<Scalar>& system, const Matrix<Scalar>& worki
 }
 
 std::optional<Solution> solve_in_float64(const std::shared_ptr<const Gram>& gram,
-                                         const System<Dd>& system, Covariance* covariance,
-                                         const Workers& workers) {
+                                         const System<Dd>& system, const Proof& proof,
+                                         Covariance* covariance, const Workers& workers) {
   // The standard errors inherit the error of W. While double-double costs little, do not give away
   // what precise sums hold.
   const bool precise = gram->precision != Precision::kFloat64;
@@ -97,7 +100,14 @@ std::optional<Solution> solve_in_float64(const std::shared_ptr<const Gram>& gram
   const auto factor = float64_factor(system.sums(), false, workers);
   if (!factor || factor->inflation > most_inflation) return std::nullopt;
   if (!system.tolerance().clears(factor->variances)) return std::nullopt;
-  Answer<Dd> answer = basic_answer(system, factor->w, factor->variances, precise ? 3 : 2);
+  constexpr double kSettled =
+      1e-26;  // of the squares, which leaves x within 1e-18 of the residuals
+  Minimum least = refined_minimum(system.sums(), *factor, precise ? 3 : 2, kSettled);
+  Answer<Dd> answer = basic_answer(system, factor->w, factor->variances, std::move(least.x));
+  answer.rss = std::move(least.squares);
+  if (system.penalised()) answer.rss -= system.penalties(answer.raw);
+  answer.noise += least.unsettled;
+  if (proof) proof(system, answer);
   if (covariance != nullptr) {
     *covariance = {gram->basis, directions<Dd>(system, factor->w.cast<Dd>(), 1)};
   }
@@ -141,8 +151,12 @@ Dependence check_dependence(const System<Dd>& system, const Factor<Dd>& factor,
   const auto sharper = system.sharper();
   for (Index c = 0; c < allowed.size() && sharper; ++c) {
     if (allowed[c] == 0) continue;
-    allowed[c] = std::min(allowed[c],
-                          sharper(factor.null.col(c), factor.dependent[c], factor.column_pivots));
+    const Index j = factor.dependent[c];
+    const auto variance = [&](Index t) {
+      return factor.w.row(t).head(j - c).cast<double>().squaredNorm();
+    };
+    allowed[c] =
+        std::min(allowed[c], sharper(factor.null.col(c), j, {factor.column_pivots, variance}));
   }
   return null_vectors_hold(exact, factor, allowed) ? Dependence::kRounding : Dependence::kFalse;
 }
@@ -205,8 +219,13 @@ Combination unknown_direction(const System<Scalar>& system, const Factor<Scalar>
 template <class Scalar, class Real>
 Solution solve_by_rank(const std::shared_ptr<const Gram>& gram, const System<Scalar>& system,
                        const Factor<Scalar>& factor, const Matrix<Real>& w, int steps,
-                       Dependence dependence, Covariance* covariance) {
-  Answer<Scalar> answer = basic_answer(system, w, factor.variances(), steps);
+                       Dependence dependence, Covariance* covariance, const Proof& proof = {}) {
+  Answer<Scalar> answer =
+      basic_answer(system, w, factor.variances(), refined_solution(system.sums(), w, steps));
+  answer.rss = system.residual_squares(answer.x);
+  if constexpr (kIsDd<Scalar>) {
+    if (proof && factor.null.cols() == 0) proof(system, answer);
+  }
   if (factor.null.cols() > 0) shorten(system, factor, dependence, answer);
   if (covariance != nullptr) {
     *covariance = {gram->basis, directions(system, factor.w, 1), {}, answer.undetermined};
@@ -239,17 +258,16 @@ Factor<Big> promoted(const Factor<Dd>& rough, const Sums<Big>& exact) {
   return factor;
 }
 
-}  // namespace
-
-std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>& gram,
-                                               const Objective& objective, bool at_hand,
-                                               Covariance* covariance, const Workers& workers) {
+std::optional<Solution> climb_precisions(const std::shared_ptr<const Gram>& gram,
+                                         const Objective& objective, bool at_hand,
+                                         const Proof& proof, Covariance* covariance,
+                                         const Workers& workers) {
   require_rows(gram->rows);
   const bool certified = gram->precision == Precision::kCertified;
   const bool more_passes = at_hand && !certified;
 
   const System<Dd> system(*gram, objective);
-  std::optional<Solution> solution = solve_in_float64(gram, system, covariance, workers);
+  std::optional<Solution> solution = solve_in_float64(gram, system, proof, covariance, workers);
   if (solution && solution->settled()) return solution;
   const bool zero_terms = (system.sums().noise.head(system.unknowns()).array() == 0).any();
   if (more_passes && gram->precision == Precision::kFloat64 && !zero_terms) return std::nullopt;
@@ -267,7 +285,7 @@ std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>
   if (dependence != Dependence::kFalse || !big_affordable) {
     // A column that was set aside may need later ones too.
     newton_step(factor.w, times(system.sums().products, factor.null), factor.null);
-    solution = solve_by_rank(gram, system, factor, factor.w, 2, dependence, covariance);
+    solution = solve_by_rank(gram, system, factor, factor.w, 2, dependence, covariance, proof);
     if (dependence == Dependence::kFalse) solution->digits = 0;
     // Where only the penalty determines a polynomial, its errors vanish at these rows, and can grow
     // without bound at others.
@@ -296,6 +314,22 @@ std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>
   }
   return solve_by_rank(gram, *exact, exact_factor, exact_factor.w, 2, Dependence::kRounding,
                        covariance);
+}
+
+}  // namespace
+
+std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>& gram,
+                                               const Objective& objective, bool at_hand,
+                                               Covariance* covariance, const Workers& workers) {
+  return climb_precisions(gram, objective, at_hand, {}, covariance, workers);
+}
+
+std::optional<Solution> solve_normal_equations(const Passes& passes, const Objective& objective,
+                                               const Workers& workers) {
+  const auto proof = [&](const System<Dd>& system, Answer<Dd>& answer) {
+    if (!system.penalised()) prove_perfect_fits(passes, system, answer, workers);
+  };
+  return climb_precisions(passes.gram, objective, true, std::cref(proof), nullptr, workers);
 }
 
 bool spans_constant(const Solution& solution, const Workers& workers) {

@@ -2,6 +2,7 @@
 // is the first to pass its own estimate of the error.
 #pragma once
 
+#include "gramfit/gram/passes.h"
 #include "gramfit/solve/solution.h"
 
 namespace gramfit {
@@ -28,6 +29,10 @@ struct Covariance {
 std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>& gram,
                                                const Objective& objective, bool at_hand,
                                                Covariance* covariance, const Workers& workers);
+
+/// The same for the Gram of the last pass, whose rows are at hand.
+std::optional<Solution> solve_normal_equations(const Passes& passes, const Objective& objective,
+                                               const Workers& workers);
 
 /// Whether a fit without an intercept has a constant among the combinations of its terms.
 bool spans_constant(const Solution& solution, const Workers& workers);

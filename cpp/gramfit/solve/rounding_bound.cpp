@@ -2,8 +2,6 @@
 
 #include <numbers>
 
-#include "gramfit/gram/rank.h"
-
 namespace gramfit {
 namespace {
 
@@ -84,11 +82,12 @@ double RoundingBound<Scalar>::propagated(const Matrix<Scalar>& shifted) const {
 
 template <class Scalar>
 double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Index j,
-                                         const VectorXd& pivots) const {
+                                         const Earlier& earlier) const {
   const Basis& basis = gram_->basis;
   const Index gone = coordinates_->eliminated >= 0 ? coordinates_->eliminated : gram_->terms();
+  const auto column_of = [&](Index t) { return t < gone ? t : t - 1; };
   const auto pivot_of = [&](Index t) {
-    return t == gone ? kInfinity : pivots[t < gone ? t : t - 1];
+    return t == gone ? kInfinity : earlier.pivots[column_of(t)];
   };
   const Index term = j < gone ? j : j + 1;
   const auto [parent, f] = (*basis.terms)[term];
@@ -98,8 +97,13 @@ double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Inde
     if (inherited) return bound;
     const double margin = margins_.maxCoeff();
     for (const auto [feature, lower] : by_term_[term]) {
-      if (pivot_of(lower) == 0) continue;
-      bound = std::min(bound, square(margin * typical_[1 + feature]) * pivot_of(lower));
+      if (pivot_of(lower) == 0 || lower == gone) continue;
+      // A variable's own square, stored as a feature, explains it too: by up to this factor, if it
+      // is near enough to zero for the margin to hold that square's rounding.
+      const double explicable = 2 * square(margin / gram_->rounding.units.maxCoeff());
+      const double pivot =
+          std::min(pivot_of(lower), explicable / earlier.variance(column_of(lower)));
+      bound = std::min(bound, square(margin * typical_[1 + feature]) * pivot);
     }
   }
   const auto rows = static_cast<double>(gram_->rows);

@@ -8,9 +8,11 @@
 //   nothing of the others. So p must also be near the rounding of a typical row.
 // - Beside such rows, the pivots of a far-off variable's powers fall steadily, while a dependence
 //   is abrupt. So a higher term's pivot must fall to near the rounding, from that of each term one
-//   degree below it.
+//   degree below it. What the other columns explain of that term, such as an outlier that they
+//   share with it, is no part of the fall.
 #pragma once
 
+#include "gramfit/gram/rank.h"
 #include "gramfit/solve/coordinates.h"
 
 namespace gramfit {
@@ -21,10 +23,9 @@ class RoundingBound {
   /// Borrows both.
   RoundingBound(const Gram& gram, const Coordinates<Scalar>& coordinates);
 
-  /// The squared bound for what is left of working column j. `pivots` holds those of the
-  /// independent columns before it, and 0 for the dependent ones.
+  /// The squared bound for what is left of working column j.
   [[nodiscard]] double operator()(const Matrix<Scalar>& combination, Index j,
-                                  const VectorXd& pivots) const;
+                                  const Earlier& earlier) const;
 
  private:
   /// ∂(term)/∂(feature) = power·(lower)

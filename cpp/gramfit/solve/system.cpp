@@ -74,6 +74,18 @@ Vector<Scalar> System<Scalar>::residual_squares(const Working<Scalar>& x) const 
   return summed_->residual_squares(map_coefficients(*coordinates.to_summed, x));
 }
 
+template <class Scalar>
+Vector<Scalar> System<Scalar>::penalties(const Raw<Scalar>& raw) const {
+  const Objective& objective = coordinates.objective;
+  const std::vector<int> exponents = gram_->basis.column_exponents();
+  const Scalar root = square_root(Scalar(objective.l2));
+  Matrix<Scalar> parts = Matrix<Scalar>::Zero(raw.cols(), raw.rows());
+  for (Index t = objective.penalize_intercept ? 0 : 1; t < raw.rows(); ++t) {
+    parts.col(t) = raw.row(t) * scaled(root, exponents[t] + gram_->basis.weight_exponent);
+  }
+  return parts.cwiseProduct(parts).rowwise().sum();
+}
+
 template class System<Dd>;
 template class System<Big>;
 

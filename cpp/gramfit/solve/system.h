@@ -35,6 +35,9 @@ class System {
   /// Each target's Σw·r² at x, without the penalty.
   [[nodiscard]] Vector<Scalar> residual_squares(const Working<Scalar>& x) const;
 
+  /// Each target's penalty, in the units of the sums.
+  [[nodiscard]] Vector<Scalar> penalties(const Raw<Scalar>& raw) const;
+
   Coordinates<Scalar> coordinates;
 
  private:

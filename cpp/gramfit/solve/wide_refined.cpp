@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "gramfit/base/products.h"
 #include "gramfit/gram/rank.h"
 
 namespace gramfit {
@@ -14,6 +15,9 @@ constexpr double kMostCondition = 1e10;
 
 /// Columns of C in one task: a few hundred kilobytes, at a few hundred rows.
 constexpr Index kTaskColumns = 256;
+
+/// Those of one task in a sweep, which are read twice and so should stay in the second cache.
+constexpr Index kSweepColumns = 96;
 
 void add_to(Matrix<Dd>& total, const Matrix<Dd>& part) { total += part; }
 
@@ -33,8 +37,8 @@ RefinedWideSolver::RefinedWideSolver(const WideRows& rows, const Workers& worker
   }
   factor_.compute(kernel_);
   if (factor_.info() != Eigen::Success) return;
-  const double least = factor_.rcond() * kernel_.cwiseAbs().colwise().sum().maxCoeff();
-  usable_ = least > size_ / kMostCondition && least > kSignificance * rounding();
+  least_ = factor_.rcond() * kernel_.cwiseAbs().colwise().sum().maxCoeff();
+  usable_ = least_ > size_ / kMostCondition && least_ > kSignificance * rounding();
   root_ = factor_.matrixU();
   if (rows.intercept) root_ -= (root_ * along) * along.transpose();
 }
@@ -130,50 +134,49 @@ Matrix<Dd> RefinedWideSolver::centre(Matrix<Dd>& columns) const {
 
 Matrix<Dd> RefinedWideSolver::sweep(const Matrix<Dd>& a, Matrix<Dd>& x,
                                     const Workers& workers) const {
-  using Lanes = Twofold<Vec>;
-  constexpr Index kChains = kRowGroup / kLanes;
-  const Index vectors = high_.rows() / kLanes;
-  std::vector<Lanes> packed(vectors * a.cols(), Lanes(Vec{}));
-  for (Index k = 0; k < a.cols(); ++k) {
-    for (Index i = 0; i < a.rows(); ++i) {
-      packed[k * vectors + i / kLanes].high[i % kLanes] = a(i, k).high;
-      packed[k * vectors + i / kLanes].low[i % kLanes] = a(i, k).low;
-    }
-  }
-  const Index tasks = ceil_divide(rows_->terms() - 1, kTaskColumns);
+  const Index terms = rows_->terms() - 1;
+  const Index tasks = ceil_divide(terms, kSweepColumns);
+  const Index stride = high_.rows();
   Reduction<Matrix<Dd>> total(tasks);
-  const auto cycles = 2 * kCycles<Dd> * static_cast<double>(high_.size() * a.cols());
+  const auto cycles = kCycles<Dd> * static_cast<double>(high_.size() * a.cols());
   for_each_task(workers.for_cycles(cycles), tasks, [&](Index task) {
-    std::vector<Lanes> fitted(packed.size(), Lanes(Vec{}));
-    const Index first = 1 + task * kTaskColumns;
-    for (Index t = first; t < std::min(first + kTaskColumns, rows_->terms()); ++t) {
-      const double* high = high_.col(t).data();
-      const double* low = low_.size() > 0 ? low_.col(t).data() : nullptr;
-      const auto column = [=](Index v) {
-        return Lanes(load(high + v * kLanes), low != nullptr ? load(low + v * kLanes) : Vec{});
-      };
-      for (Index k = 0; k < a.cols(); ++k) {
-        std::array<Lanes, kChains> sums{};
-        for (Index v = 0; v < vectors; v += kChains) {
-          for (Index c = 0; c < kChains; ++c) {
-            sums[c] = multiply_add(column(v + c), packed[k * vectors + v + c], sums[c]);
-          }
-        }
-        x(t, k) = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-        const Lanes factor = broadcast(x(t, k));
-        Lanes* out = &fitted[k * vectors];
-        for (Index v = 0; v < vectors; ++v) out[v] = multiply_add(column(v), factor, out[v]);
-      }
-    }
-    total.add(task,
-              Matrix<Dd>::NullaryExpr(a.rows(), a.cols(),
-                                      [&](Index i, Index k) {
-                                        const Lanes& sums = fitted[k * vectors + i / kLanes];
-                                        return Dd(sums.high[i % kLanes], sums.low[i % kLanes]);
-                                      }),
-              add_to);
+    const Index first = 1 + task * terms / tasks;
+    const Index count = 1 + (task + 1) * terms / tasks - first;
+    const double* high = high_.col(first).data();
+    const double* low = low_.size() > 0 ? low_.col(first).data() : nullptr;
+    const auto lanes = [=](Index start, auto read) {
+      return Twofold<Vec>(read(high + start), low != nullptr ? read(low + start) : Vec{});
+    };
+    const auto along_row = [=](Index t, Index i) {
+      return lanes(i + t * stride, [=](const double* at) {
+        return make_vec([=](Index lane) { return at[lane * stride]; });
+      });
+    };
+    const auto along_column = [=](Index i, Index t) {
+      return lanes(i + t * stride, [](const double* at) { return load(at); });
+    };
+    const Matrix<Dd> part = times_by_lanes(count, along_row, a);
+    x.middleRows(first, count) = part;
+    total.add(task, times_by_lanes(round_up(a.rows(), kLanes), along_column, part), add_to);
   });
-  return total.take();
+  return total.take().topRows(a.rows());
+}
+
+void RefinedWideSolver::correct(const MatrixXd& change, Matrix<Dd>& x,
+                                const Workers& workers) const {
+  const Index terms = rows_->terms() - 1;
+  const VectorXd shares = roots_.cast<double>() / square(norms_[0]);
+  MatrixXd mean_changes(ceil_divide(terms, kSweepColumns), change.cols());
+  const auto cycles = static_cast<double>(high_.size() * (4 + change.cols())) / kLanes;
+  for_each_task(workers.for_cycles(cycles), mean_changes.rows(), [&](Index task) {
+    const Index first = 1 + task * kSweepColumns;
+    const auto c = high_.block(0, first, change.rows(), std::min(kSweepColumns, 1 + terms - first));
+    const MatrixXd part = c.transpose() * change;
+    const VectorXd means = c.transpose() * shares;
+    x.middleRows(first, c.cols()) += part.cast<Dd>();
+    mean_changes.row(task) = means.transpose().lazyProduct(part);
+  });
+  if (rows_->intercept) x.row(0) -= mean_changes.colwise().sum().cast<Dd>();
 }
 
 std::optional<WideAnswer<Dd>> RefinedWideSolver::solve(double l2, const Workers& workers) const {
@@ -189,6 +192,9 @@ std::optional<WideAnswer<Dd>> RefinedWideSolver::solve(double l2, const Workers&
   Matrix<Dd> gap = y_;
   centre(gap);
   MatrixXd step = factor.solve(gap.cast<double>());
+  // A step errs by at most this share of itself: K's rounding over its least eigenvalue.
+  const double rate =
+      16 * kUnit * (size_ * static_cast<double>(a.rows()) + ridge.high) / (least_ + ridge.high);
   for (int count = 0; count < kMostSteps; ++count) {
     a += step.cast<Dd>();
     centre(a);
@@ -199,6 +205,14 @@ std::optional<WideAnswer<Dd>> RefinedWideSolver::solve(double l2, const Workers&
     const ArrayXd sizes = a.cast<double>().colwise().norm();
     answer.step = step.colwise().norm().transpose().array() + 4 * kUnitSquared * sizes;
     if ((answer.step.array() <= kSmall * sizes).all()) return answer;
+    if ((rate * answer.step.array() <= kSmall * sizes).all()) {
+      Matrix<Dd> last = step.cast<Dd>();
+      centre(last);
+      correct(last.cast<double>(), answer.x, workers);
+      answer.residuals += ridge * last;
+      answer.step = rate * answer.step.array() + 4 * kUnitSquared * sizes;
+      return answer;
+    }
   }
   return std::nullopt;
 }

@@ -39,14 +39,18 @@ class RefinedWideSolver {
   /// Sets x = Cᵀ·a, and returns C·x, without centring.
   Matrix<Dd> sweep(const Matrix<Dd>& a, Matrix<Dd>& x, const Workers& workers) const;
 
+  /// Adds to x what a small change in the multipliers does, for which float64 is enough.
+  void correct(const MatrixXd& change, Matrix<Dd>& x, const Workers& workers) const;
+
   const WideRows* rows_;
   MatrixXd high_;  // padded rows × columns, the terms in the units of C
   MatrixXd low_;   // empty if all are zero
   VectorXd norms_;
   Matrix<Dd> roots_;
   Matrix<Dd> y_;
-  double size_ = 0;  // of K before it was centred
-  MatrixXd kernel_;  // K, made regular along the root weights
+  double size_ = 0;   // of K before it was centred
+  double least_ = 0;  // about its least eigenvalue afterwards
+  MatrixXd kernel_;   // K, made regular along the root weights
   Eigen::LLT<MatrixXd> factor_;
   MatrixXd root_;
   bool usable_ = false;

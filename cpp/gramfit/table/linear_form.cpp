@@ -24,7 +24,9 @@ void add_by_rows(const std::byte* base, Index stride, Index rows, const LinearFo
   const Vec tail =
       make_vec([&](Index lane) { return last + lane >= whole ? form.factors[last + lane] : 0; });
   constexpr Index kBytesAhead = 4096;  // about what one core keeps in flight
-  const Index ahead = kTogether * stride * (1 + kBytesAhead / (kTogether * std::abs(stride) + 1));
+  const Index rows_ahead = kTogether * (1 + kBytesAhead / (kTogether * std::abs(stride) + 1));
+  const Index ahead =
+      width * Index{sizeof(T)} > kBytesAhead ? kBytesAhead / kTogether : rows_ahead * stride;
   for (Index i = 0; i < rows; i += kTogether) {
     std::array<const std::byte*, kTogether> row{};
     for (Index r = 0; r < kTogether; ++r) row[r] = base + std::min(i + r, rows - 1) * stride;
