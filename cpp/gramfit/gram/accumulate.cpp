@@ -61,11 +61,6 @@ Products split_by_rows(Index rows, Index terms, Index columns, Index block_rows,
   return total.take();
 }
 
-Span span_of(const MatrixXd& tile, Panel panel) {
-  return {reinterpret_cast<std::uintptr_t>(tile.col(panel.first).data()),
-          (panel.end - panel.first) * tile.rows() * Index{sizeof(double)}};
-}
-
 /// The threads fill a slab of tiles together, and then each task owns two panels' products.
 template <class Scalar>
 Products split_by_columns(Index rows, Index terms, Index columns,
@@ -92,18 +87,13 @@ Products split_by_columns(Index rows, Index terms, Index columns,
       while (tasks.next()) {
         Kernel<Scalar>& kernel = slab[tasks.index()];
         fill((first + tasks.index()) * kTileRows, kernel.tile);
+        kernel.tile.lookahead.clear();
         kernel.prepare();
       }
     });
     for_each_task(workers, std::ssize(pairs), [&](Index task) {
       const auto [left, right] = pairs[task];
-      std::vector<Span> ahead;
-      for (Index t = 0; t < count; ++t) {
-        ahead.clear();
-        if (t + 1 < count)
-          ahead = {span_of(slab[t + 1].tile.high, right), span_of(slab[t + 1].tile.high, left)};
-        slab[t].add_products(left, right, total, ahead);
-      }
+      for (Index t = 0; t < count; ++t) slab[t].add_products(left, right, total);
     });
     for (Index t = 0; t < count; ++t) total.count(slab[t].tile);
   }

@@ -186,8 +186,7 @@ void Kernel<Scalar>::prepare() {
 }
 
 template <class Scalar>
-void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total,
-                                  const std::vector<Span>& ahead) const {
+void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total) const {
   const auto run = [&]<class Sum>() {
     const Index width = right.end - right.first;
     const Index height = std::min(width, 2 * total.sums.terms());
@@ -198,7 +197,7 @@ void Kernel<Scalar>::add_products(Panel left, Panel right, Products& total,
                 tile.high.rows(),
                 tile.padded,
                 total.sums,
-                Prefetcher(ahead, blocks, tile.padded / kLanes)}
+                Prefetcher(tile.lookahead, blocks, tile.padded / kLanes)}
         .run(left, right);
   };
   if constexpr (!kIsDd<Scalar>) {

@@ -53,11 +53,7 @@ class Kernel {
   void prepare();
 
   /// Adds the products of the `left` columns with the `right` ones, on and above the diagonal.
-  /// Meanwhile it fetches the memory `ahead`.
-  void add_products(Panel left, Panel right, Products& total, const std::vector<Span>& ahead) const;
-  void add_products(Panel left, Panel right, Products& total) const {
-    add_products(left, right, total, tile.lookahead);
-  }
+  void add_products(Panel left, Panel right, Products& total) const;
 
   Tile<Scalar> tile;
 
