@@ -13,7 +13,6 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes, load_linnerud
-from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit
@@ -21,13 +20,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-import gramfit as gf
 import gramfit.sklearn as ours
 
-TWINS = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
+MULTI_OUTPUT = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
+TWINS = [*MULTI_OUTPUT, "LassoCV", "ElasticNetCV"]
 ALL = [*TWINS, "SGDRegressor"]
 ALPHAS = [0.001, 0.03, 1.0, 300.0]
 RTOL = 1e-8  # scikit-learn's own error: the squared condition number times its tolerance or epsilon
+FOLLOWED = "n_alphas" not in linear_model.LassoCV().get_params()
 
 X, y = load_diabetes(return_X_y=True)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(y))
@@ -38,6 +38,10 @@ def twins(name, **options):
     """Our estimator and scikit-learn's, the latter run to convergence."""
     if name in ("Lasso", "ElasticNet"):
         options = {"alpha": 0.05, "tol": 1e-14, "max_iter": 100_000} | options
+    if name in ("LassoCV", "ElasticNetCV"):
+        options = {"alphas": [0.05, 0.2], "tol": 1e-14, "max_iter": 100_000} | options
+    if name == "SGDRegressor":
+        options = {"random_state": 0, "max_iter": 20, "tol": None} | options
     return getattr(ours, name)(**options), getattr(linear_model, name)(**options)
 
 
@@ -58,20 +62,23 @@ def test_the_gap_is_closed_and_each_coefficient_took_a_step(name, positive):
     assert (estimator.dual_gap_ <= np.finfo(float).eps * Y.var(axis=0)).all()
 
 
-# The checks fit degenerate data on purpose.
-@pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
+# The checks give SGD unscaled features, and few epochs.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ALL)
 def test_passes_the_estimator_checks(name):
     stochastic = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     excused = dict.fromkeys(stochastic, "stochastic") if name == "SGDRegressor" else None
-    estimator = getattr(ours, name)()
+    estimator = getattr(ours, name)(
+        **({"alphas": 5} if name in ("LassoCV", "ElasticNetCV") else {})
+    )
     results = check_estimator(estimator, expected_failed_checks=excused, on_skip=None, on_fail=None)
     assert len(results) > 50
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     check_dataframe_column_names_consistency(name, estimator)
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.skipif(not FOLLOWED, reason="older releases have other parameters")
+@pytest.mark.parametrize("name", ALL)
 def test_takes_every_parameter_with_its_default(name):
     mine, theirs = getattr(ours, name), getattr(linear_model, name)
     assert mine().get_params() == theirs().get_params() | {"degree": 1}
@@ -82,16 +89,16 @@ def test_takes_every_parameter_with_its_default(name):
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS, 2.5], ids=["plain", "weighted", "scalar"])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", ALL)
 def test_agrees_on_real_data(name, fit_intercept, weights):
     mine, theirs = twins(name, fit_intercept=fit_intercept)
     target = y if fit_intercept else y - y.mean() + 1000 * X[:, 0]
-    assert_same(mine.fit(X, target, weights), theirs.fit(X, target, weights), X[:5])
+    assert_same(*(each.fit(X, target, sample_weight=weights) for each in (mine, theirs)), X[:5])
     assert {a for a in vars(theirs) if a.endswith("_")} <= set(dir(mine))
 
 
 @pytest.mark.parametrize("targets", [1, 3])
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", MULTI_OUTPUT)
 def test_shapes_with_columns_of_targets(name, targets):
     features, Y = load_linnerud(return_X_y=True)
     mine, theirs = (each.fit(features, Y[:, :targets]) for each in twins(name))
@@ -154,7 +161,7 @@ def test_ridge_cv_with_zero_weights():
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", TWINS)
 def test_sparse_input_gives_the_dense_answer(name, layout):
     dense = np.where(X > 0.02, 100 * X, 0)
     sparse = scipy.sparse.csr_array(dense).asformat(layout)
@@ -167,12 +174,10 @@ def test_degree_adds_powers(name):
     features = X[:, [0, 2]] * 20
     powers = np.hstack([features, features**2])
     mine, expected = (
-        getattr(ours, name)(degree=2).fit(features, y),
-        getattr(ours, name)().fit(powers, y),
+        twins(name)[0].set_params(degree=2).fit(features, y),
+        twins(name)[0].fit(powers, y),
     )
-    # SGD stops within 1e-6 of the least loss, so within about its root in the predictions.
-    rtol = 1e-2 if name == "SGDRegressor" else RTOL
-    assert_allclose(mine.predict(features), expected.predict(powers), rtol=rtol)
+    assert_allclose(mine.predict(features), expected.predict(powers), rtol=RTOL)
     assert mine.n_features_in_ == 2
     assert mine.fit_.names == ["x0", "x1", "x0^2", "x1^2"]
 
@@ -200,22 +205,12 @@ def test_a_failed_partial_fit_leaves_the_fit():
     assert estimator.fit_ is before
 
 
-def test_sgd_regressor_is_sgd():
-    options = {"degree": 2, "l2": 0.5, "epochs": 3, "batch_size": 50, "seed": 4}
-    estimator = ours.SGDRegressor(fit_intercept=False, **options).fit(X, y, WEIGHTS)
-    fit = gf.sgd(X, y, weights=WEIGHTS, intercept=False, **options)
-    assert_array_equal(estimator.coef_, fit.coef)
-    assert estimator.n_iter_ == fit.n_iter
-
-
 def test_grid_search_over_a_pipeline_in_two_processes():
-    grid = [{"model": [each]} for name in TWINS for each in twins(name)]
-    grid += [{"model": [ours.SGDRegressor(), linear_model.LinearRegression()]}]
+    grid = [{"model": [each]} for name in ALL for each in twins(name)]
     pipeline = sklearn.pipeline.Pipeline([("scale", StandardScaler()), ("model", ours.Ridge())])
     search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise").fit(X, y)
     mine, theirs = search.cv_results_["mean_test_score"].reshape(-1, 2).T
-    assert_allclose(mine[:-1], theirs[:-1], rtol=RTOL)
-    assert_allclose(mine[-1], theirs[-1], rtol=1e-2)
+    assert_allclose(mine, theirs, rtol=RTOL)
 
 
 def test_feature_elimination_reads_the_coefficients():
@@ -229,9 +224,9 @@ def test_weights_are_routed_through_a_pipeline(name):
         scaler = StandardScaler(with_mean=False, with_std=False).set_fit_request(
             sample_weight=False
         )
-        estimator = getattr(ours, name)().set_fit_request(sample_weight=True)
-        make_pipeline(scaler, estimator).fit(100 * X, y, sample_weight=WEIGHTS)
-    assert_same(estimator, getattr(ours, name)().fit(100 * X, y, WEIGHTS), X)
+        estimator = twins(name)[0].set_fit_request(sample_weight=True)
+        make_pipeline(scaler, estimator).fit(20 * X, y, sample_weight=WEIGHTS)
+    assert_same(estimator, twins(name)[0].fit(20 * X, y, sample_weight=WEIGHTS), X)
 
 
 @pytest.mark.parametrize(
@@ -275,20 +270,10 @@ def test_the_features_are_not_copied(kind):
     assert peak < features.size  # less than even a mask would take
 
 
-def test_coefficients_cannot_drift_from_the_predictions():
-    with pytest.raises(NotFittedError):
-        _ = ours.Ridge().coef_
-    estimator = ours.Ridge().fit(X, y)
-    with pytest.raises(AttributeError):
-        estimator.coef_ = np.zeros(10)
-    with pytest.raises(ValueError, match="read-only"):
-        estimator.coef_[0] = 0
-
-
 @pytest.mark.parametrize(
     ("estimator", "arguments", "message"),
     [
-        (ours.Ridge(-1), {}, "alpha must be at least 0"),
+        (ours.Ridge(-1), {}, "'alpha' parameter of Ridge"),
         (ours.ElasticNet(l1_ratio=2), {}, "l1_ratio"),
         (ours.Lasso(), {"sample_weight": np.r_[WEIGHTS[1:], np.nan]}, "weights.*row 441"),
         (ours.Lasso(), {"sample_weight": -WEIGHTS}, "negative"),

@@ -69,6 +69,7 @@ void bind_exact(py::module_& module);
 void bind_iterative(py::module_& module);
 void bind_selection(py::module_& module);
 void bind_many(py::module_& module);
+void bind_estimators(py::module_& module);
 void bind_state(py::module_& module);
 void bind_analysis(py::module_& module);
 

@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "gramfit/base/arithmetic.h"
 #include "gramfit/iterate/run.h"
 
 namespace gramfit::bindings {
@@ -19,6 +20,10 @@ void translate(std::exception_ptr failure) {
 }
 
 void bind_all(py::module_& module) {
+  if (const char* const fault = arithmetic_fault()) {
+    throw py::import_error(std::string("gramfit would lose digits, because its compiler ") + fault +
+                           "; build it again without options that relax floating point");
+  }
   py::register_local_exception_translator(translate);
   end_visits_at_exit();
   bind_table(module);
@@ -26,6 +31,7 @@ void bind_all(py::module_& module) {
   bind_iterative(module);
   bind_selection(module);
   bind_many(module);
+  bind_estimators(module);
   bind_state(module);
 }
 
@@ -33,5 +39,5 @@ void bind_all(py::module_& module) {
 }  // namespace gramfit::bindings
 
 // One more level, so that the name is expanded before pybind11 pastes it.
-#define GRAMFIT_DEFINE(name) PYBIND11_MODULE(name, module)
+#define GRAMFIT_DEFINE(name) PYBIND11_MODULE(name, module, pybind11::mod_gil_not_used())
 GRAMFIT_DEFINE(GRAMFIT_MODULE) { gramfit::bindings::bind_all(module); }

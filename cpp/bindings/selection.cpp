@@ -14,7 +14,8 @@ py::tuple to_python(HeldOut result) {
 void bind_selection(py::module_& module) {
   py::class_<Grid>(module, "Grid", py::module_local())
       .def(py::init<std::vector<TermsPtr>, TermsPtr, std::vector<double>, std::vector<double>,
-                    Objective>());
+                    Objective>())
+      .def_readwrite("path_l2s", &Grid::path_l2s);
 
   module.def("validate_folds", [](const py::tuple& data, const Indices& order,
                                   const std::vector<Index>& bounds, const Grid& grid,
@@ -39,10 +40,12 @@ void bind_selection(py::module_& module) {
   });
 
   module.def("leave_one_out",
-             [](const py::tuple& data, const Grid& grid, Eigen::Ref<MatrixXd> out, Index threads) {
+             [](const py::tuple& data, const Grid& grid, Eigen::Ref<MatrixXd> errors,
+                Eigen::Ref<MatrixXd> residuals, Index threads) {
                const Table table = to_table(data);
-               return run_released(
-                   threads, [&](const Workers& w) { return leave_one_out(table, grid, out, w); });
+               return run_released(threads, [&](const Workers& w) {
+                 return leave_one_out(table, grid, {errors, residuals}, w);
+               });
              });
 }
 

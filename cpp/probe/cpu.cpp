@@ -9,28 +9,31 @@
 namespace {
 
 #ifdef __x86_64__
-/// Clang 16 does not know F16C as an argument of __builtin_cpu_supports.
-bool supports_f16c() {
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/// The registers that the operating system saves when it switches threads, as bits of XCR0.
+constexpr unsigned kSavesAvx = 0x06;
+constexpr unsigned kSavesAvx512 = 0xe6;
+
+/// Asks the processor itself: __builtin_cpu_supports needs a library that clang-cl does not link.
+const char* supported_sets() {
   unsigned eax = 0;
   unsigned ebx = 0;
   unsigned ecx = 0;
   unsigned edx = 0;
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-}
-#endif
-
-const char* supported_sets() {
-#ifdef __x86_64__
-  const bool avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && supports_f16c();
-  if (!avx2) return "baseline";
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  if (!has_all(ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return "baseline";
+  unsigned saved = 0;
+  asm volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+  const bool known = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0;
+  if (!known || !has_all(saved, kSavesAvx) || !has_all(ebx, bit_AVX2)) return "baseline";
+  const bool avx512 = has_all(saved, kSavesAvx512) &&
+                      has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW);
   return avx512 ? "avx512 avx2 baseline" : "avx2 baseline";
-#else
-  return "baseline";
-#endif
 }
+#else
+const char* supported_sets() { return "baseline"; }
+#endif
 
 }  // namespace
 
@@ -41,5 +44,8 @@ PyMODINIT_FUNC PyInit__cpu() {  // NOLINT: Python fixes the name
       PyModule_AddStringConstant(module, "supported", supported_sets()) < 0) {
     Py_CLEAR(module);
   }
+#ifdef Py_GIL_DISABLED
+  if (module != nullptr) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   return module;
 }

@@ -3,6 +3,10 @@
 import os
 import sys
 import warnings
+from contextvars import ContextVar
+
+#: Categories that this thread's caller does not want. `catch_warnings` would mute every thread.
+muted: ContextVar[tuple[type[Warning], ...]] = ContextVar("muted", default=())
 
 
 class RankWarning(UserWarning):
@@ -73,6 +77,8 @@ class BadValue(Exception):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package."""
+    if category in muted.get():
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1  # noqa: SLF001 (Python documents it)
     while frame.f_back and frame.f_code.co_filename.startswith(package):

@@ -63,7 +63,10 @@ CASES = {
     "RidgeCV": (lambda: sklearn.RidgeCV().fit(FLAGGED, Y), FLAGGED),
     "Lasso": (lambda: sklearn.Lasso(0.1).fit(X, Y), X),
     "ElasticNet": (lambda: sklearn.ElasticNet(0.1).fit(X, Y), X),
-    "SGDRegressor": (lambda: sklearn.SGDRegressor(epochs=3).fit(X, Y), X),
+    "SGDRegressor": (
+        lambda: sklearn.SGDRegressor(max_iter=3, tol=None, random_state=0).fit(X, Y),
+        X,
+    ),
     "source": (gf.datasets.toboggan, None),
     "summary": (lambda: gf.least_squares(X, Y).summary(), None),
     "reference": (

@@ -34,9 +34,12 @@ class Validation {
   Validation(const Table& table, const Grid& grid, Index folds, const Workers& workers)
       : table_(table), grid_(grid), result_(grid, folds) {
     const auto needs_weight = [](double l1) { return l1 > 0; };
-    if (std::ranges::any_of(grid.l1s, needs_weight)) weight_ = weight_of({table.all()}, workers);
+    if (std::ranges::any_of(grid.l1s, needs_weight) || !grid.path_l2s.empty()) {
+      weight_ = weight_of({table.all()}, workers);
+    }
     path_.resize(grid.l1s.size());
     std::iota(path_.begin(), path_.end(), 0);
+    if (!grid.path_l2s.empty()) return;
     std::ranges::sort(path_, std::greater(), [&](Index i) { return grid.l1s[i]; });
   }
 
@@ -92,23 +95,27 @@ void Validation::measure(Index fold, const Side& train, const Side& test, const 
     if (gram && test.gram) meter.emplace(**test.gram, (*gram)->basis);
     std::optional<WideSolver> wide;
     for (Objective objective = grid_.objective; const double l2 : grid_.l2s) {
-      objective.l2 = l2;
       std::optional<GramLasso> gram_lasso;
       std::optional<RowLasso> row_lasso;
-      const auto fit = [&](double l1) {
-        objective.l1 = l1;
+      const auto fit = [&](Index i) {
+        objective.l1 = grid_.l1s[i] * train_share;
+        objective.l2 = l2 + (grid_.path_l2s.empty() ? 0 : grid_.path_l2s[i] * train_share);
         if (gram && objective.smooth()) return solve(*gram, objective, workers);
         if (objective.smooth()) {
           if (!wide) wide.emplace(table, train.rows, terms, objective.intercept, workers);
-          return wide->solve(l2, workers);
+          return wide->solve(objective.l2, workers);
         }
         if (gram && !gram_lasso) gram_lasso.emplace(gram->shared(), objective);
         if (!gram && !row_lasso) row_lasso.emplace(table, train.rows, terms, objective);
-        return gram ? gram_lasso->solve(l1, workers) : row_lasso->solve(l1, workers);
+        const auto next = [&](auto& lasso) {
+          lasso.set_l2(objective.l2);
+          return lasso.solve(objective.l1, workers);
+        };
+        return gram ? next(*gram_lasso) : next(*row_lasso);
       };
       for (const Index i : path_) {
         workers.poll();
-        const Solution solution = fit(grid_.l1s[i] * train_share);
+        const Solution solution = fit(i);
         const VectorXd norms =
             meter ? (*meter)(solution.fit) : residual_norms(solution, table, test.rows, workers);
         result_.mse(model + i, fold) = norms.cwiseAbs2().mean() / weight;

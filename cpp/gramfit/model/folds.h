@@ -14,6 +14,10 @@ struct Grid {
   std::vector<double> l1s;
   Objective objective;
 
+  /// If not empty, for each l1 a further L2 penalty, which is scaled in a fold as that l1 is. Such
+  /// elastic-net paths are followed in the order given.
+  std::vector<double> path_l2s;
+
   [[nodiscard]] Index size() const {
     return std::ssize(models) * std::ssize(l2s) * std::ssize(l1s);
   }

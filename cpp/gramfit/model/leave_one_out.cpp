@@ -54,8 +54,8 @@ RidgePath ridge_path(const Solution& reference, const Covariance& covariance,
 }
 
 /// One pass for all the path's penalties. Rows whose leverage is too near to 1 get NaN.
-void sweep_path(const Solution& reference, const RidgePath& path, const Table& table,
-                Eigen::Ref<MatrixXd> out, const Workers& workers) {
+void sweep_path(const Solution& reference, const RidgePath& path, const Table& table, LeftOut out,
+                const Workers& workers) {
   const Basis& basis = reference.basis;
   const Index rank = path.shrinkage.rows();
   const Index targets = basis.targets();
@@ -70,16 +70,19 @@ void sweep_path(const Solution& reference, const RidgePath& path, const Table& t
     each_tile([&](Index start, auto tile) {
       tile *= missing_scale;
       auto q = tile.leftCols(rank);
-      auto errors = out.middleRows(start, tile.rows()).array();
+      auto errors = out.errors.middleRows(start, tile.rows()).array();
+      auto each = out.residuals.middleRows(start, tile.rows()).array();
       errors.setZero();
       for (Index k = 0; k < targets; ++k) {
         residuals = (scaled(1.0, -basis.target_exponent(k)) * tile.col(rank + k))
                         .replicate(1, errors.cols());
         if (!path.moves.empty()) residuals.noalias() += q * path.moves[k];
         errors += residuals.array().square();
+        for (Index j = k; j < each.cols(); j += targets) each.col(j) = residuals.col(j / targets);
       }
       q = q.cwiseAbs2();
       slack = 1 - (q * path.shrinkage).array();
+      for (Index j = 0; j < each.cols(); ++j) each.col(j) /= slack.col(j / targets);
       errors /= slack.square() * static_cast<double>(targets);
       if (!(slack.minCoeff() > kLeastRoughSlack))
         errors = (slack > kLeastRoughSlack).select(errors, kNaN);
@@ -91,7 +94,7 @@ void sweep_path(const Solution& reference, const RidgePath& path, const Table& t
 /// it takes the rest for rows of leverage 1. `rank` is that of the fit, with its intercept.
 template <class Scalar>
 void take_again(const Gram& gram, const Objective& objective, Index rank, const Table& table,
-                bool final, Eigen::Ref<VectorXd> out, const Workers& workers) {
+                bool final, LeftOut out, const Workers& workers) {
   const System<Scalar> system(gram, objective);
   const Sums<Scalar>& sums = system.sums();
   const Factor<Scalar> factor = system.factor(workers);
@@ -103,8 +106,8 @@ void take_again(const Gram& gram, const Objective& objective, Index rank, const 
   const VectorXd fit_errors = (distortion * sums.residual_noise(x)).cwiseSqrt();
   const Design design(table, gram.basis);
   std::vector<Index> rows;
-  for (Index i = 0; i < out.size(); ++i) {
-    if (std::isnan(out[i])) rows.push_back(i);
+  for (Index i = 0; i < out.errors.rows(); ++i) {
+    if (std::isnan(out.errors(i, 0))) rows.push_back(i);
   }
   const double cycles = kCycles<Scalar> * static_cast<double>(std::ssize(rows) * root.size());
   for_each_task(workers.for_cycles(cycles), std::ssize(rows), [&](Index task) {
@@ -123,12 +126,14 @@ void take_again(const Gram& gram, const Objective& objective, Index rank, const 
       residuals[k] = scaled(residuals[k] / slack, -gram.basis.target_exponent(k));
     }
     const double least = kSignificance * distortion + square(kNegligible);
-    out[rows[task]] = slack > least ? residuals.square().mean() : kInfinity;
+    if (!(slack > least)) residuals.setConstant(kInfinity);
+    out.errors(rows[task], 0) = residuals.square().mean();
+    out.residuals.row(rows[task]) = residuals.head(out.targets()).transpose();
   });
 }
 
 void leave_one_out(const Table& table, const CertifiedGram& gram, Objective objective,
-                   std::span<const double> l2s, Eigen::Ref<MatrixXd> out, const Workers& workers) {
+                   std::span<const double> l2s, LeftOut out, const Workers& workers) {
   std::optional<Passes> precise;  // a certificate's errors are too large beside a small 1 − h
   for (Index first = 0; first < std::ssize(l2s);) {
     objective.l2 = l2s[first];
@@ -137,18 +142,18 @@ void leave_one_out(const Table& table, const CertifiedGram& gram, Objective obje
         solve_normal_equations(gram.shared(), objective, false, &covariance, workers).value();
     const RidgePath path = ridge_path(reference, covariance, l2s.subspan(first));
     const Index rank = path.shrinkage.rows();
-    sweep_path(reference, path, table, out.middleCols(first, path.shrinkage.cols()), workers);
+    sweep_path(reference, path, table, out.fits(first, path.shrinkage.cols()), workers);
     for (const Index end = first + path.shrinkage.cols(); first < end; ++first) {
       objective.l2 = l2s[first];
-      while (out.col(first).hasNaN()) {
+      while (out.errors.col(first).hasNaN()) {
         if (!precise) {
           precise.emplace(table, table.all(), gram->basis.terms, workers, Precision::kDoubleDouble);
         }
         const Gram& sums = *precise->gram;
         const bool big_affordable = sums.terms() <= kMaxBigTerms;
-        take_again<Dd>(sums, objective, rank, table, !big_affordable, out.col(first), workers);
-        if (!out.col(first).hasNaN() || precise->refine()) continue;
-        take_again<Big>(sums, objective, rank, table, true, out.col(first), workers);
+        take_again<Dd>(sums, objective, rank, table, !big_affordable, out.fits(first, 1), workers);
+        if (!out.errors.col(first).hasNaN() || precise->refine()) continue;
+        take_again<Big>(sums, objective, rank, table, true, out.fits(first, 1), workers);
       }
     }
   }
@@ -156,8 +161,8 @@ void leave_one_out(const Table& table, const CertifiedGram& gram, Objective obje
 
 }  // namespace
 
-std::optional<CertifiedGram> leave_one_out(const Table& table, const Grid& grid,
-                                           Eigen::Ref<MatrixXd> out, const Workers& workers) {
+std::optional<CertifiedGram> leave_one_out(const Table& table, const Grid& grid, LeftOut out,
+                                           const Workers& workers) {
   const Index count = std::ssize(grid.l2s);
   std::optional<CertifiedGram> whole;
   if (!is_wide(table.rows, grid.widest->size()))
@@ -171,13 +176,16 @@ std::optional<CertifiedGram> leave_one_out(const Table& table, const Grid& grid,
       leave_one_out(rows,
                     whole ? CertifiedGram(std::array{*whole}, terms, workers)
                           : CertifiedGram(rows, rows.all(), terms, workers),
-                    grid.objective, std::span(grid.l2s).first(tall), out.middleCols(first, tall),
+                    grid.objective, std::span(grid.l2s).first(tall), out.fits(first, tall),
                     workers);
     }
     if (tall < count) {
       WideSolver wide(rows, rows.all(), terms, grid.objective.intercept, workers);
-      for (Index l = tall; l < count; ++l)
-        wide.leave_one_out(grid.l2s[l], out.col(first + l), workers);
+      for (Index l = tall; l < count; ++l) {
+        const MatrixXd residuals = wide.leave_one_out(grid.l2s[l], table.rows, workers);
+        out.errors.col(first + l) = residuals.cwiseAbs2().rowwise().mean();
+        out.fits(first + l, 1).residuals = residuals.leftCols(out.targets());
+      }
     }
     first += count;
   }

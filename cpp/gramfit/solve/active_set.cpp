@@ -99,22 +99,40 @@ ActiveSet<Scalar, Real>::ActiveSet(std::shared_ptr<const Gram> gram, const Objec
     });
   }
   sums_ = shifted_sums_->transformed(from_raw_);
-  const std::vector<int> exponents = basis.column_exponents();
-  ridge_ = VectorXd::NullaryExpr(terms, [&](Index t) {
-    return std::min(scaled(objective.l2, 2 * (exponents[t] + basis.weight_exponent)),
-                    kLargestPenalty);
-  });
-  for (Index t = 1; t < terms; ++t) sums_.products(t, t) += ridge_[t];
-  norms_ = sums_.norms();
-  sums_.noise += kLeastNoise<Scalar> * norms_;
+  plain_diagonal_ = sums_.products.diagonal();
+  plain_noise_ = sums_.noise;
   if constexpr (std::is_same_v<Real, double>) {
     rounded_sums_ = sums_.products.leftCols(terms).template cast<double>();
   }
+  add_ridge();
   for (Index k = 0; k < basis.targets(); ++k) {
     update_gradient(states_.emplace_back(State{.target = terms + k,
                                                .signs = VectorXd::Zero(terms),
                                                .coef = Matrix<Scalar>::Zero(terms, 1)}));
   }
+}
+
+template <class Scalar, class Real>
+void ActiveSet<Scalar, Real>::add_ridge() {
+  const Basis& basis = gram_->basis;
+  const std::vector<int> exponents = basis.column_exponents();
+  ridge_ = VectorXd::NullaryExpr(sums_.terms(), [&](Index t) {
+    return std::min(scaled(objective_.l2, 2 * (exponents[t] + basis.weight_exponent)),
+                    kLargestPenalty);
+  });
+  for (Index t = 1; t < sums_.terms(); ++t) {
+    sums_.products(t, t) = plain_diagonal_[t] + ridge_[t];
+    if constexpr (std::is_same_v<Real, double>) rounded_sums_(t, t) = rounded(sums_.diagonal(t));
+  }
+  norms_ = sums_.norms();
+  sums_.noise = plain_noise_ + kLeastNoise<Scalar> * norms_;
+}
+
+template <class Scalar, class Real>
+void ActiveSet<Scalar, Real>::set_l2(double l2) {
+  if (std::exchange(objective_.l2, l2) == l2) return;
+  add_ridge();
+  for (State& state : states_) restart(state, state.coef.template cast<double>());
 }
 
 template <class Scalar, class Real>

@@ -22,6 +22,9 @@ class ActiveSet {
   /// Starts from these parameters, in the user's units.
   void start_from(const MatrixXd& params);
 
+  /// Changes the ridge penalty. The last answers stay the starting point.
+  void set_l2(double l2);
+
   /// `digits` in the result accounts for the checked violation of the optimality conditions.
   Solution solve(double l1, const Workers& workers);
 
@@ -51,6 +54,7 @@ class ActiveSet {
   /// How far a column's gradient exceeds its penalty, in a direction that is allowed.
   [[nodiscard]] double excess(const State& state, Index j) const;
 
+  void add_ridge();
   void update_gradient(State& state) const;
   [[nodiscard]] double fit_noise(const State& state) const;
   [[nodiscard]] Remainder project(const State& state, Index column) const;
@@ -70,6 +74,8 @@ class ActiveSet {
   Sparse<Scalar> to_raw_;
   Sums<Scalar> sums_;      ///< of the raw columns, centred if there is an intercept, plus the ridge
   MatrixXd rounded_sums_;  ///< for coordinate descent
+  Vector<Scalar> plain_diagonal_;  ///< of `sums_` without the ridge
+  VectorXd plain_noise_;
   VectorXd norms_;
   VectorXd ridge_;
   VectorXd means_;

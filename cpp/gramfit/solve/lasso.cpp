@@ -31,6 +31,7 @@ Solution GramLasso::solve_by(std::optional<Method>& method, double l1, const Wor
     method.emplace(gram_, objective_);
     if (start_.size() > 0) method->start_from(start_);
   }
+  method->set_l2(objective_.l2);
   Solution solution = method->solve(l1, workers);
   start_ = solution.params;
   return solution;
@@ -81,6 +82,7 @@ void RowLasso::sum(const Workers& workers) {
 
 Solution RowLasso::solve_chosen(double l1, const Workers& workers) {
   while (true) {
+    lasso_->set_l2(objective_.l2);
     Solution solution = lasso_->solve(l1, workers);
     params_ = solution.params;
     if (solution.settled() || !passes_->refine()) {

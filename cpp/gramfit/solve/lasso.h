@@ -15,6 +15,8 @@ class GramLasso {
   /// `start`, if not empty, holds parameters to start from.
   GramLasso(std::shared_ptr<const Gram> gram, const Objective& objective, MatrixXd start = {});
 
+  void set_l2(double l2) { objective_.l2 = l2; }
+
   /// Quickest with falling penalties.
   Solution solve(double l1, const Workers& workers);
 
@@ -40,6 +42,8 @@ class RowLasso {
   RowLasso(const RowLasso&) = delete;  // its passes borrow its working table
   RowLasso& operator=(const RowLasso&) = delete;
   ~RowLasso() = default;
+
+  void set_l2(double l2) { objective_.l2 = l2; }
 
   /// Quickest with falling penalties. The solution has no Gram.
   Solution solve(double l1, const Workers& workers);

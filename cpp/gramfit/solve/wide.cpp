@@ -127,15 +127,16 @@ Solution WideSolver::solve(double l2, const Workers& workers) {
   return finish(exact(workers), exact(workers).solve(l2, workers));
 }
 
-void WideSolver::leave_one_out(double l2, Eigen::Ref<VectorXd> out, const Workers& workers) {
+MatrixXd WideSolver::leave_one_out(double l2, Index table_rows, const Workers& workers) {
   std::optional<MatrixXd> residuals =
       refined_ ? refined_->leave_one_out(l2, workers) : std::nullopt;
   if (!residuals) residuals = exact(workers).leave_one_out(l2, workers);
   for (Index k = 0; k < residuals->cols(); ++k) {
     residuals->col(k) *= scaled(1.0, -rows_.basis.target_exponent(k));
   }
-  out.setZero();
-  out(rows_.order) = residuals->cwiseAbs2().rowwise().mean();
+  MatrixXd all = MatrixXd::Zero(table_rows, residuals->cols());
+  all(rows_.order, Eigen::indexing::all) = *residuals;
+  return all;
 }
 
 }  // namespace gramfit

@@ -67,9 +67,9 @@ class WideSolver {
 
   Solution solve(double l2, const Workers& workers);
 
-  /// For a penalty above 0, sets each row's w·r² under the fit without it, averaged over the
-  /// targets.
-  void leave_one_out(double l2, Eigen::Ref<VectorXd> out, const Workers& workers);
+  /// For a penalty above 0, √w·r under the fit without the row, for each target and each of the
+  /// table's rows.
+  MatrixXd leave_one_out(double l2, Index table_rows, const Workers& workers);
 
  private:
   ExactWideSolver& exact(const Workers& workers);

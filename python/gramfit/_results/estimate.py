@@ -113,7 +113,7 @@ class Estimate(NamedTuple):
 
     def unknown(self, member: str) -> NoReturn:
         advice = (
-            "an unpenalised least_squares fit has it"
+            "an unpenalised least_squares fit has it and its inference, until compact() is called"
             if member in ("rank", "singular_values", "vif")
             else "score() and mse() measure a fit on any data"
         )

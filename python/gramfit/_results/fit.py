@@ -418,6 +418,20 @@ class Fit:
         columns |= {name: v.T.flatten() for name, v in self._columns(level).items()}
         return to_frame(columns, backend or self._estimate.model.schema.backend or "pandas")
 
+    def compact(self) -> "Fit":
+        """Return this fit without its sums, whose size is the square of the number of terms.
+
+        It predicts the same bits, and keeps the coefficients, `rss` and `r2`. It has no rank,
+        standard errors or intervals.
+
+        Examples
+        --------
+        >>> gf.least_squares([0, 1, 2], [1, 3, 5]).compact().predict([10])
+        array([21.])
+        """
+        solution = core.without_sums(self._estimate.solution, self._centred)
+        return Fit(self._estimate._replace(solution=solution, robust=None))
+
     def __repr__(self) -> str:
         parts = [self._estimate.method]
         parts += [f"{self._estimate.solution.rows} rows"] if self._estimate.solution.rows else []

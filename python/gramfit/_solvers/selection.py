@@ -6,16 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramfit._arrays import Array, Floats, frozen
-from gramfit._input.data import Reader
-from gramfit._model import make_model
-from gramfit._native import core
-from gramfit._native.threads import thread_count
 from gramfit._options import Categorical, Options, integer, number
 from gramfit._results import storage
-from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
-from gramfit._solvers.exact import solve_rows
-from gramfit._solvers.folds import are_labels, held_out
+from gramfit._solvers.folds import are_labels
+from gramfit._solvers.trial import Trial
 
 
 class CrossValidation(NamedTuple):
@@ -93,29 +88,13 @@ def cross_validate(
         raise ValueError('folds="loo" is exact only for ridge; give a count with l1 or positive')
     folds = list(folds) if isinstance(folds, Iterator) else folds
     options = Options.of(locals() | {"degree": max(degrees), "l2": 0, "l1": 0})
-    data = Reader(options).read(X, y, weights, folds=folds if are_labels(folds) else None)
-    widest = make_model(data.schema, options)
-    models = [widest.replace(degree=d) for d in degrees]
-    table, workers = widest.view(data), thread_count(options.threads)
-
-    with (without_x := table._replace(features=())).explained():
-        targets = core.targets_gram(without_x, workers)
-    _check_range(targets)
-    shape = (len(degrees), len(l2s), len(l1s))
-
-    def grid(l2s: list[float], l1s: list[float]) -> core.Grid:
-        return core.Grid([m.terms for m in models], widest.terms, l2s, l1s, widest.objective)
+    trial = Trial.of(X, y, weights, options, folds if are_labels(folds) else None)
+    data, shape = trial.data, (len(degrees), len(l2s), len(l1s))
 
     if loo:
-        if targets.rows < 2:
-            raise ValueError("leave-one-out needs at least two rows with weight")
-        rising, position = np.unique(l2s, return_inverse=True)
-        errors = np.empty((len(degrees), len(rising), data.rows))
-        with table.explained():
-            out = errors.reshape(-1, data.rows).T
-            whole = core.leave_one_out(table, grid(rising.tolist(), [0]), out, workers)
-        errors = errors if np.array_equal(rising, l2s) else errors[:, position]
-        mse = np.broadcast_to(errors.sum(axis=-1, keepdims=True) / targets.total_weight(), shape)
+        errors, _, whole = trial.leave_one_out(l2s, degrees)
+        pooled = errors.sum(axis=-1, keepdims=True) / trial.targets.total_weight()
+        mse = np.broadcast_to(pooled, shape)
         if data.weights is not None:
             with np.errstate(divide="ignore", invalid="ignore"):
                 errors /= data.dense(data.weights)[:, 0]
@@ -124,18 +103,12 @@ def cross_validate(
         fold_mse = np.broadcast_to(errors[:, :, None], (*shape, data.rows))
         fold_r2 = np.broadcast_to(np.nan, fold_mse.shape)
     else:
-        with table.explained():
-            *by_fold, fold_weights, whole = held_out(grid(l2s, l1s), table, folds, seed, workers)
+        *by_fold, fold_weights, whole = trial.held_out(trial.grid(l2s, l1s, degrees), folds, seed)
         fold_mse, fold_r2 = (values.reshape(*shape, -1) for values in by_fold)
         mse = np.average(fold_mse, axis=-1, weights=fold_weights)
 
     d, i, j = np.unravel_index(np.argmin(mse), mse.shape)
-    model = models[d].replace(l2=l2s[i], l1=l1s[j])
-    if whole:
-        solution = core.merge([whole], model.terms, workers).solve(model.objective, workers)
-        best = Estimate(solution, model, data.n_dropped, weights is not None).warn_of_trouble()
-    else:
-        best = solve_rows(model, data, data.n_dropped)
+    chosen = {"degree": degrees[d], "l2": l2s[i], "l1": l1s[j]}
     return CrossValidation(
         np.array(degrees),
         frozen(l2s),
@@ -143,8 +116,8 @@ def cross_validate(
         frozen(mse),
         frozen(fold_mse),
         frozen(fold_r2),
-        {"degree": degrees[d], "l2": l2s[i], "l1": l1s[j]},
-        Fit(best),
+        chosen,
+        trial.fit(whole, **chosen),
     )
 
 
@@ -153,12 +126,3 @@ def _grid(name: str, values: Any, check: Callable[[str, Any], Any]) -> list[Any]
     if not grid:
         raise ValueError(f"{name} is an empty list")
     return grid
-
-
-def _check_range(targets: core.Gram) -> None:
-    """Squared errors that overflow or underflow would all tie, and the first would be chosen."""
-    if targets.rows == 0:
-        raise ValueError("no rows are left to fit: each is missing or has zero weight")
-    spread = np.max(targets.target_norms()) / np.sqrt(targets.total_weight())
-    if spread > 1e140 or 0 < spread < 1e-140:
-        raise ValueError(f"y varies by {spread:.1e}, too extreme for squared errors; rescale it")

@@ -1,31 +1,49 @@
 """What the estimators share: scikit-learn's conventions for input and for results."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
 from numbers import Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
+from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from gramfit._arrays import Floats, frozen
+from gramfit._arrays import Floats
+from gramfit._errors import RankWarning, muted, warn
 from gramfit._input import frames
 from gramfit._input.columns import columns_of, is_table, plain_view
 from gramfit._input.containers import is_frame, refuse_dask
 from gramfit._input.data import DROP_HINT
-from gramfit._options import flag
+from gramfit._input.schema import Schema
+from gramfit._model import Model, make_model
+from gramfit._native import core
+from gramfit._options import Options
+from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit, estimate_of
+from gramfit._results.inference import cached
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+_SCALARS = {bool, int, float, str, type(None), np.float64, np.int64}
 
-def advises_imputing(method: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Estimators have no `missing` option, so an error about a gap gives another remedy."""
+
+def estimator_method(method: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Report as scikit-learn's users expect.
+
+    Its encoders make dependent columns by default, so those give no warning. Estimators have no
+    `missing` option, so an error about a gap gives another remedy.
+    """
 
     @wraps(method)
-    def reworded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+    def adapted(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        before = muted.set((RankWarning,))
         try:
             return method(*args, **kwargs)
         except ValueError as error:
@@ -33,12 +51,18 @@ def advises_imputing(method: Callable[_P, _T]) -> Callable[_P, _T]:
                 remedy = "; remove such rows, or fill them in as sklearn.impute does"
                 error.args = (message.removesuffix(DROP_HINT) + remedy,)
             raise
+        finally:
+            muted.reset(before)
 
-    return reworded
+    return adapted
 
 
-class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """An estimator whose whole state is `fit_`: a `Fit`, or one per target if penalties differ."""
+class Adapter(BaseEstimator):  # type: ignore[misc]
+    """Stands before one of scikit-learn's classes, whose rules for parameters and tags it keeps.
+
+    The state is `fit_`: a `Fit`, or one per target if penalties differ. `coef_` and `intercept_`
+    are copied from it on first use, and are then the user's to change.
+    """
 
     fit_: Fit | tuple[Fit, ...]
     fit_intercept: bool
@@ -47,22 +71,20 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
     # With y of shape (n, 1), only LinearRegression keeps the axis in coef_ and predictions.
     _keeps_single_target = False
 
-    @property
+    #: Attributes that are derived from `fit_` on first use.
+    _derived: ClassVar[tuple[str, ...]] = ("coef_", "intercept_")
+
+    @cached
     def coef_(self) -> Floats:
-        """The coefficients, of shape (terms,) or (targets, terms). Read-only."""
-        return frozen(self._joined([fit.coef for fit in self._fits()]).T)
+        """The coefficients, of shape (terms,) or (targets, terms)."""
+        return np.array(self._fitted_coef(), order="C")
 
-    @property
+    @cached
     def intercept_(self) -> Any:
-        """A float, or one per target; 0.0 without an intercept. Read-only."""
-        fits = self._fits()
-        if not estimate_of(fits[0]).model.intercept:
-            return 0.0
-        if len(fits) > 1:
-            return frozen([fit.intercept for fit in fits])
-        return np.asarray(fits[0].intercept)[()]
+        """A float, or one per target; 0.0 without an intercept."""
+        return self._fitted_intercept()
 
-    @advises_imputing
+    @estimator_method
     def predict(self, X: Any) -> Floats:
         """Return the fitted values at X, of shape (n,) or (n, targets).
 
@@ -72,17 +94,40 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         >>> LinearRegression().fit([[0], [1]], [1, 3]).predict([[2]])
         array([5.])
         """
-        fits = self._fits()
+        fits = (self._assigned_fit(),) if self._was_assigned() else self._fits()
         refuse_dask("X", X)
         X = self._features(X, reset=False)
         return self._joined([fit.predict(X) for fit in fits])
 
+    def compact(self) -> Self:
+        """Drop the sums behind the fit, and return the estimator.
+
+        It predicts as before, and pickles in proportion to its coefficients. `partial_fit` of an
+        exact estimator and the inference of `fit_` need those sums.
+
+        Examples
+        --------
+        >>> from gramfit.sklearn import Ridge
+        >>> Ridge(2).fit([[-1], [0], [1]], [99, 100, 101]).compact().predict([[2]])
+        array([101.])
+        """
+        self._fits()
+        self.fit_ = _compacted(self.fit_)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Sums are stored only where rows can be added to them."""
+        state = dict(super().__getstate__())
+        if "fit_" in state and not hasattr(self, "partial_fit"):
+            state["fit_"] = _compacted(self.fit_)
+        return state
+
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "fit_")
+        return "fit_" in vars(self) or "coef_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.array_api_support = True, False
         return tags
 
     def _set(self, arguments: dict[str, Any]) -> None:
@@ -92,8 +137,64 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
 
     def _fits(self) -> tuple[Fit, ...]:
         if not hasattr(self, "fit_"):
-            check_is_fitted(self)
+            check_is_fitted(self, "fit_")
         return self.fit_ if isinstance(self.fit_, tuple) else (self.fit_,)
+
+    def _keep(self, *fits: Fit) -> Self:
+        self.fit_ = fits[0] if len(fits) == 1 else fits
+        for name in self._derived:
+            self.__dict__.pop(name, None)
+        return self
+
+    def _fitted_coef(self) -> Floats:
+        return self._joined([fit.coef for fit in self._fits()]).T
+
+    def _fitted_intercept(self) -> Any:
+        fits = self._fits()
+        if not estimate_of(fits[0]).model.intercept:
+            return 0.0
+        return np.array(fits[0].intercept if len(fits) == 1 else [f.intercept for f in fits])[()]
+
+    def _was_assigned(self) -> bool:
+        """While they are as fitted, `fit_` predicts, since it holds more digits than they do."""
+        own = vars(self)
+        if "fit_" not in own:
+            return "coef_" in own
+        return ("coef_" in own and not np.array_equal(own["coef_"], self._fitted_coef())) or (
+            "intercept_" in own and not np.array_equal(own["intercept_"], self._fitted_intercept())
+        )
+
+    def _assigned_fit(self) -> Fit:
+        """The model that `coef_` and `intercept_` describe."""
+        coef: Any = self.coef_
+        coef = coef.toarray().squeeze() if scipy.sparse.issparse(coef) else coef
+        coef, intercept = np.array(coef, float, ndmin=1), np.asarray(self.intercept_, float)
+        if "fit_" in vars(self):
+            model = estimate_of(self._fits()[0]).model
+        else:
+            options = Options.of(self._model_options())
+            model = make_model(Schema(coef.shape[-1] // max(options.degree, 1)), options)
+        if coef.ndim > 2 or coef.shape[-1] != model.size - 1:
+            raise ValueError(
+                f"coef_ has shape {coef.shape}, but the model has {model.size - 1} terms"
+            )
+        by_target = np.atleast_2d(coef)
+        if intercept.shape not in ((), (1,), (len(by_target),)):
+            raise ValueError(f"intercept_ has shape {intercept.shape}, but coef_ has {coef.shape}")
+        params = np.vstack([np.broadcast_to(intercept, len(by_target)), by_target.T])
+        if not np.isfinite(params).all():
+            raise ValueError("coef_ and intercept_ must be finite")
+        schema = model.schema._replace(y_shape=coef.shape[:-1], y_names=None, y_kinds=())
+        return Fit(estimate_from(make_model(schema, model.options), params))
+
+    def _check_parameters(self) -> None:
+        """By scikit-learn's rules, which take longer than a small fit, and so are asked once."""
+        kind: Any = type(self)
+        values = [getattr(self, name) for name in _parameter_names(kind)]
+        accepted = _verdict(kind, *values) if set(map(type, values)) <= _SCALARS else set()
+        if not accepted:
+            self._validate_params()
+            accepted.add(True)
 
     def _joined(self, parts: list[Floats]) -> Floats:
         """Put the fits' results side by side, with the targets on the last axis."""
@@ -103,12 +204,13 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         return values
 
     def _model_options(self) -> dict[str, Any]:
-        return {"degree": self.degree, "intercept": flag("fit_intercept", self.fit_intercept)}
+        return {"degree": self.degree, "intercept": self.fit_intercept}
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = True
     ) -> tuple[Any, Any, Any]:
-        """Check shapes and names. The core checks the values, in its one pass over them."""
+        """Check parameters, shapes and names. The core checks the values as it reads them."""
+        self._check_parameters()
         for name, value in (("X", X), ("y", y), ("sample_weight", sample_weight)):
             refuse_dask(name, value)
         if y is None:
@@ -126,6 +228,17 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         if reset and not weights.any():
             raise ValueError("sample_weight is zero in every row")
         return X, y, weights
+
+    def _one_target(self, y: Any) -> Any:
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
+            warn(message, DataConversionWarning)
+        elif y.ndim > 1:
+            raise ValueError(
+                f"y should be a 1d array for {type(self).__name__}, but has shape {y.shape}; "
+                "sklearn.multioutput.MultiOutputRegressor fits one for each column"
+            )
+        return y.reshape(len(y))
 
     def _features(self, X: Any, reset: bool) -> Any:
         names, table = _numeric_columns(X), X
@@ -157,6 +270,43 @@ class Adapter(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         return check_array(
             values, ensure_2d=False, ensure_all_finite=False, estimator=self, input_name=name
         )
+
+
+@lru_cache(maxsize=64)
+def _parameter_names(kind: Any) -> list[str]:
+    return list(kind._get_param_names())  # noqa: SLF001
+
+
+@lru_cache(maxsize=256, typed=True)
+def _verdict(*parameters: Any) -> set[bool]:
+    """Empty until a class has accepted these."""
+    return set()
+
+
+def _compacted(fits: Fit | tuple[Fit, ...]) -> Fit | tuple[Fit, ...]:
+    return tuple(fit.compact() for fit in fits) if isinstance(fits, tuple) else fits.compact()
+
+
+def estimate_from(model: Model, params: Floats) -> Estimate:
+    """Of given parameters: terms × targets, with the intercept first."""
+    return Estimate(core.solution_of(model.terms, params), model, method="sgd", converged=False)
+
+
+def routing() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def refuse_unrouted(params: dict[str, Any]) -> None:
+    if params and not routing():
+        raise ValueError(
+            f"fit takes {sorted(params)} only with sklearn.set_config(enable_metadata_routing=True)"
+        )
+
+
+def splits_of(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> list[Any]:
+    """The (train, test) pairs of its `cv`, which gets any metadata that it has asked for."""
+    metadata = process_routing(estimator, "fit", **params).splitter.split if routing() else {}
+    return list(check_cv(estimator.cv).split(X, y, **metadata))
 
 
 def total_weight(y: Any, weights: Any) -> float:

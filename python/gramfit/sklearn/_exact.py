@@ -3,21 +3,27 @@
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
+from sklearn import linear_model
 
 from gramfit._arrays import Floats
 from gramfit._input.data import Reader
 from gramfit._model import make_model
 from gramfit._options import Options, number
 from gramfit._results.fit import Fit, estimate_of
+from gramfit._results.inference import cached
 from gramfit._solvers.exact import solve_rows
 from gramfit._solvers.gram import Sums
-from gramfit.sklearn._base import Adapter, advises_imputing
+from gramfit.sklearn._base import Adapter, estimator_method
 
 
 def _sums_behind(fit: Fit) -> Sums:
     estimate = estimate_of(fit)
     if not estimate.solution.has_gram:
-        raise ValueError("the fit has far more terms than rows, and kept no Gram to add to")
+        raise ValueError(
+            "partial_fit has no sums to add to: the fit was compacted, was to sparse features, or "
+            "has far more terms than rows; give partial_fit the first rows too"
+        )
     model, gram = estimate.model, estimate.solution.gram(estimate.threads)
     return Sums(model.options, model, gram, estimate.n_dropped, estimate.weighted)
 
@@ -25,7 +31,7 @@ def _sums_behind(fit: Fit) -> Sums:
 class _Incremental(Adapter):
     positive: bool
 
-    @advises_imputing
+    @estimator_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone, and return the estimator.
 
@@ -36,14 +42,14 @@ class _Incremental(Adapter):
         array([2.])
         """
         X, y, weights = self._training_data(X, y, sample_weight)
-        fits = []
+        fits, mergeable = [], not scipy.sparse.issparse(X)
         for part, l2 in self._problems(y):
             options = self._options(l2)
             data = Reader(options).read(X, part, weights)
-            fits.append(Fit(solve_rows(make_model(data.schema, options), data, 0, mergeable=True)))
-        return self._keep(fits)
+            fits.append(Fit(solve_rows(make_model(data.schema, options), data, 0, mergeable)))
+        return self._keep(*fits)
 
-    @advises_imputing
+    @estimator_method
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those of earlier calls, `fit` included.
 
@@ -65,7 +71,7 @@ class _Incremental(Adapter):
             sums = Sums(self._options(l2))
             sums = sums.plus(_sums_behind(earlier[index])) if earlier else sums
             fits.append(Fit(sums.plus_rows(X, part, weights).solve().warn_of_trouble()))
-        return self._keep(fits)
+        return self._keep(*fits)
 
     def _options(self, l2: float) -> Options:
         return Options.of({"l2": l2, "positive": self.positive} | self._model_options())
@@ -74,12 +80,8 @@ class _Incremental(Adapter):
         """Pairs of (targets, l2): one for all, or one for each if the penalties differ."""
         return [(y, 0.0)]
 
-    def _keep(self, fits: list[Fit]) -> Self:
-        self.fit_ = fits[0] if len(fits) == 1 else tuple(fits)
-        return self
 
-
-class LinearRegression(_Incremental):
+class LinearRegression(_Incremental, linear_model.LinearRegression):  # type: ignore[misc]
     """Ordinary least squares, with an exact `partial_fit`.
 
     Parameters
@@ -105,6 +107,7 @@ class LinearRegression(_Incremental):
     """
 
     _keeps_single_target = True
+    _derived = ("coef_", "intercept_", "rank_", "singular_")
 
     def __init__(
         self,
@@ -118,18 +121,18 @@ class LinearRegression(_Incremental):
     ) -> None:
         self._set(locals())
 
-    @property
+    @cached
     def rank_(self) -> int:
         """The rank of the features, centred if there is an intercept."""
         return self._fits()[0].rank
 
-    @property
+    @cached
     def singular_(self) -> Floats:
         """Their singular values, computed on first use."""
         return self._fits()[0].singular_values
 
 
-class Ridge(_Incremental):
+class Ridge(_Incremental, linear_model.Ridge):  # type: ignore[misc]
     """Minimise Σw·r² + alpha·‖coef‖², with an exact `partial_fit`.
 
     Parameters
@@ -179,6 +182,6 @@ class Ridge(_Incremental):
             )
         return list(zip(y.T, alphas, strict=True))
 
-    def _keep(self, fits: list[Fit]) -> Self:
+    def _keep(self, *fits: Fit) -> Self:
         self.n_iter_, self.solver_ = 1, "cholesky"
-        return super()._keep(fits)
+        return super()._keep(*fits)

@@ -3,16 +3,31 @@
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
-from sklearn.utils.metadata_routing import UNUSED
+from sklearn import linear_model
 
 from gramfit import least_squares
-from gramfit._options import number
-from gramfit._results.fit import estimate_of
-from gramfit.sklearn._base import Adapter, advises_imputing, total_weight
+from gramfit._results.fit import Fit, estimate_of
+from gramfit.sklearn._base import Adapter, estimator_method, total_weight
 
 
-class ElasticNet(Adapter):
+class Sparsifying(Adapter):
+    """An estimator that ends on a fit by the active-set method."""
+
+    positive: bool
+
+    def _model_options(self) -> dict[str, Any]:
+        return super()._model_options() | {"positive": self.positive}
+
+    def _keep_optimum(self, fit: Fit, total_weight: float) -> Self:
+        solution, targets = estimate_of(fit).solution, estimate_of(fit).model.schema.n_targets
+        steps = solution.steps or [1] * targets
+        gaps = np.divide(solution.duality_gaps or [0] * targets, total_weight)
+        self.n_iter_ = steps[0] if targets == 1 else steps
+        self.dual_gap_ = gaps[0] if targets == 1 else gaps
+        return self._keep(fit)
+
+
+class ElasticNet(Sparsifying, linear_model.ElasticNet):  # type: ignore[misc]
     """Minimise Σw·r²/(2Σw) + alpha·l1_ratio·‖coef‖₁ + ½·alpha·(1 − l1_ratio)·‖coef‖².
 
     Parameters
@@ -40,8 +55,6 @@ class ElasticNet(Adapter):
     array([1.])
     """
 
-    __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
-
     def __init__(
         self,
         alpha: float = 1.0,
@@ -60,12 +73,7 @@ class ElasticNet(Adapter):
     ) -> None:
         self._set(locals())
 
-    @property
-    def sparse_coef_(self) -> Any:
-        """`coef_` as a sparse matrix with one row per target."""
-        return scipy.sparse.csr_matrix(np.atleast_2d(self.coef_))
-
-    @advises_imputing
+    @estimator_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit, and return the estimator. `check_input` has no effect.
 
@@ -75,28 +83,14 @@ class ElasticNet(Adapter):
         >>> Lasso(alpha=1.5).fit([[-1], [1]], [-2, 2]).coef_
         array([0.5])
         """
-        alpha, ratio = number("alpha", self.alpha), number("l1_ratio", self.l1_ratio, most=1)
         X, y, weights = self._training_data(X, y, sample_weight)
         total = total_weight(y, weights)
-        penalty = alpha * total
-        self.fit_ = least_squares(
-            X,
-            y,
-            weights=weights,
-            l1=penalty * ratio,
-            l2=penalty * (1 - ratio),
-            positive=self.positive,
-            **self._model_options(),
-        )
-        solution, targets = estimate_of(self.fit_).solution, y.size // len(y)
-        steps = solution.steps or [1] * targets
-        gaps = np.divide(solution.duality_gaps or [0] * targets, total)
-        self.n_iter_ = steps[0] if targets == 1 else steps
-        self.dual_gap_ = gaps[0] if targets == 1 else gaps
-        return self
+        l1, l2 = self.alpha * total * self.l1_ratio, self.alpha * total * (1 - self.l1_ratio)
+        fit = least_squares(X, y, weights=weights, l1=l1, l2=l2, **self._model_options())
+        return self._keep_optimum(fit, total)
 
 
-class Lasso(ElasticNet):
+class Lasso(ElasticNet, linear_model.Lasso):  # type: ignore[misc]
     """Minimise Σw·r²/(2Σw) + alpha·‖coef‖₁: `ElasticNet` with ``l1_ratio=1``.
 
     Examples
