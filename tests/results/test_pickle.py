@@ -89,6 +89,31 @@ def test_the_size_does_not_grow_with_the_rows():
     assert len(pickle.dumps(many)) < 2 * len(pickle.dumps(few)) < X.nbytes * 10
 
 
+@pytest.mark.parametrize("merged", [False, True])
+def test_sums_are_stored_as_one_triangle(merged):
+    rows = np.random.default_rng(0).normal(size=(400, 200))
+    gram = gf.Gram().update(rows, rows[:, 0] ** 2)
+    gram = gram + gf.Gram().update(rows + 3, rows[:, 1]) if merged else gram
+    triangle = 16 * 201 * 202 / 2  # of double-doubles
+    for value in (gram, gram.solve()):
+        assert triangle < len(pickle.dumps(value)) < 1.1 * triangle
+    assert_array_equal(pickle.loads(pickle.dumps(gram)).solve().stderr, gram.solve().stderr)
+
+
+@pytest.mark.parametrize("name", EVERY_KIND)
+def test_a_compact_fit_predicts_the_same_and_claims_no_inference(name):
+    make, rows = EVERY_KIND[name]
+    if not isinstance(fit := make(), gf.Fit):
+        return
+    compact = pickle.loads(pickle.dumps(fit.compact().compact()))
+    kept, whole = reported(compact, rows), reported(fit, rows)
+    lost = {"rank", "singular_values", "stderr", "cov", "pvalues", "cov_type"}
+    assert_alike(kept, {key: whole[key] for key in whole.keys() - lost}, rtol=0)
+    assert "std err" not in compact.summary()
+    with pytest.raises(gf.UnavailableError):
+        compact.predict_interval(rows)
+
+
 def test_an_empty_gram_keeps_its_options():
     restored = pickle.loads(pickle.dumps(gf.Gram(degree=2, intercept=False)))
     expected = gf.Gram(degree=2, intercept=False).update(X, Y).solve()

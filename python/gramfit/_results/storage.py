@@ -17,6 +17,7 @@ from gramfit._native import core
 from gramfit._options import Options, choice, flag, integer
 from gramfit._results.estimate import STATUSES, Covariance, Estimate, Estimates, History
 from gramfit._results.inference import LEVERAGE_POWERS
+from gramfit._results.triangles import packed, unpacked
 
 State: TypeAlias = dict[str, Any]
 
@@ -45,6 +46,7 @@ def keep_old_modules_loading() -> None:
 
 def state_of(options: Options, schema: Schema | None, **members: Any) -> State:
     described = {"options": dict(vars(options)), "schema": schema and schema._asdict()}
+    members |= {name: packed(members[name]) for name in members.keys() & {"solution", "sums"}}
     return {"format": FORMAT, **described, **members}
 
 
@@ -211,7 +213,7 @@ def _variables(model: Model) -> int:
 
 def _of_core(restore: Callable[[State, core.Terms], Any], state: State, model: Model) -> Any:
     _require(len(state["axes"]) == _variables(model), "its sums are of other columns")
-    return restore(state, model.terms)
+    return restore(unpacked(state), model.terms)
 
 
 def _array(name: str, value: Any, dtype: Any, *shape: int) -> Array:
