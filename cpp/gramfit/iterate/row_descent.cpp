@@ -11,7 +11,7 @@ namespace {
 constexpr double kLeastRowScale = 1e-3;
 
 /// Shuffled rows miss the cache, and are asked for this many steps ahead: about a miss's worth.
-constexpr Index kRowsAhead = 8;
+constexpr Index kStepsAhead = 8;
 
 /// The processor follows a long row by itself, once it has been shown this much of it.
 constexpr Index kMostRowPrefetch = 16 * kCacheLine;
@@ -172,8 +172,8 @@ std::pair<double, double> RowDescent::pass(const Features& features, const Examp
   double penalty = 0;
   Index steps = 0;
   for (Index position = 0, slot = rates.size(); position < rows; ++position) {
-    if (position + kRowsAhead < rows) {
-      const Index next = order_[position + kRowsAhead];
+    if (position + kStepsAhead < rows) {
+      const Index next = order_[position + kStepsAhead];
       row_at(next).fetch();
       prefetch(reinterpret_cast<std::uintptr_t>(examples.targets + next));
     }
