@@ -1,6 +1,5 @@
 #include "gramfit/base/matrix.h"
 
-#include <array>
 #include <memory>
 
 #ifdef __linux__
@@ -14,22 +13,6 @@ void prefer_large_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_
   constexpr std::size_t kWidestPage = 1U << 16U;
   if (std::align(kWidestPage, 1, data, bytes) != nullptr) madvise(data, bytes, MADV_HUGEPAGE);
 #endif
-}
-
-Dd dot(const Dd* a, const Dd* b, Index size) {
-  constexpr Index kChains = 2 * kLanes;  // independent sums, to fill the lanes and hide latency
-  Dd total = 0.0;
-  Index i = 0;
-  if (size >= 2 * kChains) {
-    std::array<Dd, kChains> sums{};
-    for (; i + kChains <= size; i += kChains) {
-#pragma GCC unroll 1
-      for (Index k = 0; k < kChains; ++k) sums[k] = multiply_add(a[i + k], b[i + k], sums[k]);
-    }
-    for (const Dd sum : sums) total += sum;
-  }
-  for (; i < size; ++i) total = multiply_add(a[i], b[i], total);
-  return total;
 }
 
 Big dot(const Big* a, const Big* b, Index size) {

@@ -69,6 +69,9 @@ Big dot(const Big* a, const Big* b, Index size);
 /// times(), for an `a` of at least kLanes rows.
 Matrix<Dd> times_by_lanes(const Matrix<Dd>& a, const Matrix<Dd>& b);
 
+/// The same for a sparse `a`, and a `b` of at least kLanes columns.
+Matrix<Dd> times_by_lanes(const Sparse<Dd>& a, const Matrix<Dd>& b, Index rows);
+
 /// a·b, where b counts as padded with zero rows up to the width of a.
 template <class Scalar>
 Matrix<Scalar> times(const Matrix<Scalar>& a, const Matrix<Scalar>& b) {
@@ -108,6 +111,9 @@ Matrix<Scalar> times(const Matrix<Scalar>& a, const Sparse<Scalar>& b, Index col
 /// The first b.rows() columns of a, which are zero below row `rows`, times b.
 template <class Scalar>
 Matrix<Scalar> times(const Sparse<Scalar>& a, const Matrix<Scalar>& b, Index rows) {
+  if constexpr (kIsDd<Scalar>) {
+    if (b.cols() >= kLanes) return times_by_lanes(a, b, rows);
+  }
   Matrix<Scalar> product = Matrix<Scalar>::Zero(rows, b.cols());
   for (Index j = 0; j < b.cols(); ++j) {
     for (Index k = 0; k < b.rows(); ++k) {

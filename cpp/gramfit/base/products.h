@@ -1,4 +1,4 @@
-// The matrix product in double-double.
+// Products in double-double.
 //
 // A vector holds neighbouring rows of the left factor. A short run of its columns is taken into
 // registers once, and meets every column of the right factor. Within a run the low parts are only
@@ -10,6 +10,9 @@
 #include "gramfit/base/matrix.h"
 
 namespace gramfit {
+
+/// The additions over which an unnormalised low part's own errors stay near u².
+inline constexpr Index kLooseRun = 12;
 
 /// sum + a·b, with a low part that may have grown by a rounding of the high one.
 inline Twofold<Vec> loose_multiply_add(Twofold<Vec> a, Twofold<Vec> b, Twofold<Vec> sum) {
@@ -24,7 +27,6 @@ inline Twofold<Vec> loose_multiply_add(Twofold<Vec> a, Twofold<Vec> b, Twofold<V
 /// rows.
 template <class Lanes>
 Matrix<Dd> times_by_lanes(Index rows, Lanes lanes, const Matrix<Dd>& b) {
-  constexpr Index kRun = 12;  // over which the low part's own errors stay near u²
   std::vector<Index> used;
   used.reserve(b.rows());
   for (Index k = 0; k < b.rows(); ++k) {
@@ -33,11 +35,11 @@ Matrix<Dd> times_by_lanes(Index rows, Lanes lanes, const Matrix<Dd>& b) {
   const Index strips = ceil_divide(rows, kLanes);
   const auto top = [&](Index strip) { return std::min(strip * kLanes, rows - kLanes); };
   std::vector<Twofold<Vec>> totals(strips * b.cols(), Vec{});
-  for (Index first = 0; first < std::ssize(used); first += kRun) {
-    const Index count = std::min(kRun, std::ssize(used) - first);
+  for (Index first = 0; first < std::ssize(used); first += kLooseRun) {
+    const Index count = std::min(kLooseRun, std::ssize(used) - first);
     const Index* run = &used[first];
     for (Index strip = 0; strip < strips; ++strip) {
-      std::array<Twofold<Vec>, kRun> a;  // NOLINT(*-member-init): filled next
+      std::array<Twofold<Vec>, kLooseRun> a;  // NOLINT(*-member-init): filled next
       for (Index k = 0; k < count; ++k) a[k] = lanes(top(strip), run[k]);
       for (Index j = 0; j < b.cols(); ++j) {
         Twofold<Vec> sum = totals[strip * b.cols() + j];

@@ -49,10 +49,26 @@ void write_column(Index count, const Destination& to, Value value) {
   }
 }
 
-/// Transposes whole vectors of row-major floats, kCount columns at a time. Returns the rows done.
+/// Writes one vector of values from `place` on. Those of a 64-bit integer type are still its bits.
+template <class T>
+void write_vector(Vec values, double scale, double offset, const Destination& to, Index place) {
+  const Vec factor = broadcast(scale);
+  if constexpr (std::is_floating_point_v<T>) {
+    store(to.high + place, multiply_add(values, factor, -broadcast(offset)));
+  } else if (const auto x = from_halves<T, Vec>(std::bit_cast<Bits>(values)); to.low != nullptr) {
+    store(to.high + place, x.high * factor);
+    store(to.low + place, x.low * factor);
+  } else {
+    store(to.high + place,
+          multiply_add(x.low, factor, multiply_add(x.high, factor, -broadcast(offset))));
+  }
+}
+
+/// Transposes whole vectors of row-major values, kCount columns at a time. Returns the rows done.
 template <class T, Index kCount, class Address>
 [[gnu::noinline]] Index transpose(Address address, Index stride, Index count, Index width,
                                   const Destination to) {
+  using Moved = std::conditional_t<std::is_floating_point_v<T>, T, double>;
   constexpr Index kBytes = kCount * kLanes * sizeof(T);
   // Wide rows are finished one vector of them at a time. Narrow ones are swept a column at a time.
   constexpr Index kSweep = kCount == 4 ? kLanes : 256;
@@ -69,10 +85,9 @@ template <class T, Index kCount, class Address>
         prefetch(ahead, kBytes);
         const Index i = start + done;
         const auto columns =
-            load_columns<T, kCount>([&](Index k) { return address(i + k) + j * sizeof(T); });
+            load_columns<Moved, kCount>([&](Index k) { return address(i + k) + j * sizeof(T); });
         for (Index c = 0; c < kCount; ++c) {
-          store(to.high + i + (j + c) * to.stride,
-                multiply_add(columns[c], broadcast(scale[c]), -broadcast(offset[c])));
+          write_vector<T>(columns[c], scale[c], offset[c], to, i + (j + c) * to.stride);
         }
       }
     }
@@ -86,7 +101,7 @@ template <class T, class Address>
 [[gnu::noinline]] void read_strided(Address address, Index stride, Index count, Index width,
                                     Index column_stride, const Destination& to) {
   Index start = 0;
-  if constexpr (std::is_same_v<T, double> || std::is_same_v<T, float>) {
+  if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, std::int64_t>) {
     if (width > 1 && column_stride == sizeof(T)) {
       start = width < 4 ? transpose<T, 2>(address, stride, count, width, to)
                         : transpose<T, 4>(address, stride, count, width, to);

@@ -13,6 +13,18 @@ namespace gramfit {
 template <class T>
 constexpr bool kIsLong = std::numeric_limits<T>::digits > std::numeric_limits<double>::digits;
 
+/// A 64-bit integer, or a vector of them, given by its bits. Each half becomes a double by taking
+/// the place of a significand, which any vector unit can.
+template <class T, class Real, class Word>
+Twofold<Real> from_halves(Word bits) {
+  constexpr std::uint64_t kBias = std::is_signed_v<T> ? 1ULL << 63U : 0;
+  bits ^= kBias;
+  const auto top = std::bit_cast<Real>((bits >> 32U) | std::bit_cast<std::uint64_t>(0x1p84));
+  const auto bottom =
+      std::bit_cast<Real>((bits & 0xffffffffU) | std::bit_cast<std::uint64_t>(0x1p52));
+  return Twofold<Real>::ordered_sum(top - (0x1p84 + static_cast<double>(kBias)), bottom - 0x1p52);
+}
+
 template <class T>
 Dd exactly(const std::byte* at) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -20,13 +32,7 @@ Dd exactly(const std::byte* at) {
   } else if constexpr (!kIsLong<T>) {
     return static_cast<double>(load<T>(at));
   } else if constexpr (std::is_integral_v<T>) {
-    // Each half becomes a double by taking the place of a significand, which any vector unit can.
-    constexpr std::uint64_t kBias = std::is_signed_v<T> ? 1ULL << 63U : 0;
-    const std::uint64_t bits = load<std::uint64_t>(at) ^ kBias;
-    const auto top = std::bit_cast<double>((bits >> 32U) | std::bit_cast<std::uint64_t>(0x1p84));
-    const auto bottom =
-        std::bit_cast<double>((bits & 0xffffffffU) | std::bit_cast<std::uint64_t>(0x1p52));
-    return Dd::ordered_sum(top - (0x1p84 + static_cast<double>(kBias)), bottom - 0x1p52);
+    return from_halves<T, double>(load<std::uint64_t>(at));
   } else {
     const T value = load<T>(at);
     const auto high = static_cast<double>(value);

@@ -69,10 +69,14 @@ void add_form(const Field::Chunk& chunk, Rows rows, Index width, const LinearFor
   }
   const Index step = chunk.column_stride;
   Index j = 0;
-  for (; j + kTogether <= width; j += kTogether) {
-    add_columns<T, kTogether>(base + j * step, step, rows.count, form.from(j), out);
-  }
-  for (; j < width; ++j) add_columns<T, 1>(base + j * step, step, rows.count, form.from(j), out);
+  const auto take = [&]<Index kCount>() {
+    for (; j + kCount <= width; j += kCount) {
+      add_columns<T, kCount>(base + j * step, step, rows.count, form.from(j), out);
+    }
+  };
+  take.template operator()<2 * kTogether>();
+  take.template operator()<kTogether>();
+  take.template operator()<1>();
 }
 
 }  // namespace
