@@ -1,12 +1,39 @@
+#include <cstdint>
+#include <memory>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "bindings/bindings.h"
 #include "gramfit/model/diagnostics.h"
+#include "gramfit/solve/two_stage.h"
 
 namespace gramfit::bindings {
 
 void bind_analysis(py::module_& module) {
+  // With the place of each monomial among the terms.
+  module.def("chosen_terms",
+             [](std::vector<Index> categories, const std::vector<std::vector<Index>>& monomials,
+                const std::vector<std::uint8_t>& numbers) {
+               std::vector<Role> roles;
+               for (const std::uint8_t number : numbers) roles.push_back(Role{number});
+               const auto terms = std::make_shared<Terms>(std::move(categories), monomials, roles);
+               std::vector<Index> places;
+               for (const auto& monomial : monomials) places.push_back(terms->find(monomial));
+               return std::pair(terms, to_array(std::move(places)));
+             });
+  module.def("first_stage", [](const Solution& solution, Index term, bool instruments,
+                               bool intercept, Index threads) {
+    return run_released(threads, [&](const Workers& w) {
+      return first_stage(solution, term, instruments, intercept, w);
+    });
+  });
+  module.def("residuals_on_instruments",
+             [](const Solution& solution, bool intercept, Index threads) {
+               return run_released(threads, [&](const Workers& w) {
+                 return residuals_on_instruments(solution, intercept, w);
+               });
+             });
   module.def("contrasts", [](const Solution& solution, const Covariance& covariance, Index target,
                              const MatrixXd& restrictions, const VectorXd& values) {
     Contrasts result = run_released(1, [&](const Workers&) {

@@ -58,7 +58,6 @@ py::tuple sorted_rows(const py::array_t<Code, py::array::c_style>& codes, Index 
 }  // namespace
 
 void bind_many(py::module_& module) {
-  bind_analysis(module);
   module.def("fit_ranges", &fit_many);
 
   module.def(

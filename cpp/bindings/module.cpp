@@ -32,6 +32,7 @@ void bind_all(py::module_& module) {
   bind_selection(module);
   bind_many(module);
   bind_estimators(module);
+  bind_analysis(module);
   bind_state(module);
 }
 

@@ -1,5 +1,6 @@
 """The model that the options describe, for data of one schema."""
 
+import re
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from gramfit._arrays import Floats, Indices
 from gramfit._input.arguments import as_table
 from gramfit._input.data import Data, Reader
+from gramfit._input.design import ENDOGENOUS, INSTRUMENT, monomials
 from gramfit._input.schema import Schema
 from gramfit._native import core
 from gramfit._native.threads import threads_for
@@ -21,19 +23,33 @@ class Model:
     def __init__(self, schema: Schema, options: Options) -> None:
         self.schema, self.options, self.intercept = schema, options, options.intercept
         categories = schema.categories() if options.degree else []
-        self.terms = core.Terms(categories, max(options.degree, 1), options.interactions)
-        self.size = len(self.terms)  # the constant included, whether or not it is fitted
         self.first = 0 if self.intercept else 1  # the first term with a parameter
         # The terms that `params` and `coef` belong to, in their order.
         self.picks: slice | Indices = slice(self.first, None)
         self.slopes: slice | Indices = slice(1, None)
-        self.n_params = self.size - self.first
+        self.monomials = monomials(schema.design, schema.levels) if schema.design else []
+        self.instrumented = any(each.role == ENDOGENOUS for each in self.monomials)
+        if schema.design:
+            products = [each.features for each in self.monomials]
+            roles = [each.role for each in self.monomials]
+            self.terms, self.places = core.chosen_terms(categories, products, roles)
+            self.slopes = self.places[np.not_equal(roles, INSTRUMENT)]
+            self.picks = np.append(np.intp(0), self.slopes)[self.first :]
+            self.n_params = len(self.picks)
+        else:
+            self.terms = core.Terms(categories, max(options.degree, 1), options.interactions)
+            self.n_params = len(self.terms) - self.first
+        self.size = len(self.terms)  # the constant included, whether or not it is fitted
+        if self.instrumented and (options.l2 or options.l1 or options.positive):
+            raise ValueError("two-stage least squares takes no penalty and no constraint")
         if not self.n_params:
             raise ValueError("there is nothing to fit: no features, and intercept=False")
         self.objective = core.Objective(
             self.intercept, options.l2, options.l1, options.positive, options.penalize_intercept
         )
-        plain = options.missing == "raise" and set(schema.kinds) == {"number"}
+        plain = (
+            schema.design is None and options.missing == "raise" and set(schema.kinds) == {"number"}
+        )
         self._plain_row = (schema.width,) if plain else None
 
     def replace(self, **changes: Any) -> "Model":
@@ -78,6 +94,11 @@ class Model:
 
     def term_names(self) -> list[str]:
         """Names such as `a`, `a^2` and `a^2*b`, after "intercept"."""
+        if self.schema.design:  # a term that only shifting brings in has no name
+            named = dict(zip(self.places.tolist(), self.monomials, strict=True))
+            return ["intercept"] + [
+                named[t].name if t in named else "" for t in range(1, self.size)
+            ]
         features = self.schema.feature_names()
         powers: list[dict[int, int]] = [{}]
         for parent, feature in self.terms.factors():
@@ -92,8 +113,16 @@ class Model:
         return names
 
     def factors(self) -> dict[str, list[int]]:
-        """For each categorical column, the places of its dummies among the parameters."""
+        """For each categorical column, or each term of a formula, its parameters' places."""
         places: dict[str, list[int]] = {}
+        if self.schema.design:
+            fitted = (each for each in self.monomials if each.role != INSTRUMENT)
+            for j, each in enumerate(fitted, self.intercept):
+                places.setdefault(each.term, []).append(j)
+            for name in list(places):  # "g" stands for "C(g, …)" too
+                if wrapped := re.fullmatch(r"C\((\w+)(,[^:]*)?\)", name):
+                    places.setdefault(wrapped[1], places[name])
+            return places
         for f, (_, name, level) in enumerate(self.schema.features() * (self.size > 1)):
             if level:
                 places.setdefault(str(name), []).append(1 + f - self.first)

@@ -69,6 +69,7 @@ class Options:
     missing: str = "raise"
     categorical: Any = None  # once checked: None, or by column its levels or None
     threads: int | None = None
+    formula: str | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -80,9 +81,11 @@ class Options:
             positive=flag("positive", self.positive),
             penalize_intercept=flag("penalize_intercept", self.penalize_intercept),
             missing=choice("missing", self.missing, ("raise", "drop")),
-            categorical=None if self.categorical is None else _levels(self.categorical),
+            categorical=None if self.categorical is None else listed_levels(self.categorical),
             threads=None if self.threads is None else integer("threads", self.threads, 1),
         )
+        if not isinstance(self.formula, str | None):
+            raise TypeError(f'a formula is text such as "y ~ x", not {self.formula!r}')
 
     @staticmethod
     def of(arguments: Mapping[str, Any]) -> "Options":
@@ -114,7 +117,7 @@ _DEFAULTS = {field.name: field.default for field in fields(Options)}
 _shared = lru_cache(maxsize=64, typed=True)(_made)  # so models are cached by their identity
 
 
-def _levels(categorical: Any) -> dict[Hashable, tuple[Hashable, ...] | None]:
+def listed_levels(categorical: Any) -> dict[Hashable, tuple[Hashable, ...] | None]:
     if isinstance(categorical, str) or not isinstance(categorical, Iterable):
         return {categorical: None}
     if not isinstance(categorical, Mapping):

@@ -38,7 +38,8 @@ double Monitor::gradient_norm2(const MatrixXd& gradient) const {
   const Basis& basis = coordinates_.basis();
   double total = 0;
   for (Index k = 0; k < gradient.cols(); ++k) {
-    for (Index t = coordinates_.objective.intercept ? 0 : 1; t < coordinates_.terms(); ++t) {
+    for (Index t = 0; t < coordinates_.terms(); ++t) {
+      if (coordinates_.held(t)) continue;
       double sum = 0;
       each_entry(from_raw_, t, [&](Index j, Dd value) { sum += value.high * gradient(j, k); });
       total +=
@@ -64,9 +65,8 @@ ArrayXd Optimum::root_loss(const Solution& solution) const {
 MatrixXd Optimum::whitener(const Coordinates<Dd>& coordinates) const {
   const Matrix<Dd> w = times(coordinates.basis().from<Dd>(covariance.basis), covariance.root.values,
                              coordinates.terms());
-  const Index gone = coordinates.objective.intercept ? w.rows() : coordinates.eliminated;
   return MatrixXd::NullaryExpr(coordinates.unknowns, w.cols(),
-                               [&](Index i, Index j) { return w(i < gone ? i : i + 1, j).high; });
+                               [&](Index i, Index j) { return w(coordinates.term_of(i), j).high; });
 }
 
 /// If x* is the optimum for y, then x is one for y − A·(x* − x), and the exact solver finds the

@@ -169,7 +169,7 @@ void LaneSolver::factor(bool penalised) {
   const double shared = square(kSharedRounding) * static_cast<double>(terms_.features());
   for (Index j = 0; j < columns_; ++j) {
     apply_pivots(matrix_.data(), columns_, j, 0, std::min(j, terms_.size()), reciprocals_.data());
-    if (j >= terms_.size() || (j == 0 && !objective_.intercept)) continue;
+    if (j >= terms_.size() || (j == 0 ? !objective_.intercept : terms_.held(j))) continue;
     const Vec pivot = at(j, j).high;
     const Vec noise = combined_size(j, noise_);
     const Vec rounding = penalised ? Vec{} : shared * combined_size(j, errors_);

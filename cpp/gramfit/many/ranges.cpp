@@ -112,7 +112,7 @@ struct Job {
   }
 
   [[nodiscard]] bool quicker_one_by_one(Index first, Index end) const {
-    return alone_with(kLargeRange, first, end) ||
+    return alone_with(kLargeRange, first, end) || raw.terms->instrumented() ||
            (raw.columns() >= kManyColumns && ranges.count(end - 1) <= 4 * raw.columns());
   }
 };
@@ -176,7 +176,8 @@ void fit_ranges(const Table& table, const Ranges& ranges, const std::shared_ptr<
       return whole_rank;
     };
     LaneSolver solver(job.raw, objective, own_limits, ranges, out, refit);
-    SegmentSummer summer(table, ranges, job.raw, objective.intercept);
+    // The lanes hold a coefficient at 0 by leaving its column out, which a shift would spoil.
+    SegmentSummer summer(table, ranges, job.raw, objective.intercept && terms->complete());
     while (tasks.next()) {
       const Index from = bounds[tasks.index()];
       const Index to = bounds[tasks.index() + 1];

@@ -44,7 +44,7 @@ class Validation {
   }
 
   /// Whether so many rows are better fitted as they are than through their Gram.
-  [[nodiscard]] bool too_few(Index rows) const { return is_wide(rows, grid_.widest->size()); }
+  [[nodiscard]] bool too_few(Index rows) const { return is_wide(rows, *grid_.widest); }
 
   [[nodiscard]] Side side(Rows rows, const Workers& workers) const {
     if (too_few(rows.count)) return {rows};
@@ -88,7 +88,7 @@ void Validation::measure(Index fold, const Side& train, const Side& test, const 
     std::optional<CertifiedGram> gram;
     if (train.gram) {
       gram.emplace(std::array{*train.gram}, terms, workers);
-    } else if (!is_wide(train.rows.count, terms->size())) {
+    } else if (!is_wide(train.rows.count, *terms)) {
       gram.emplace(table, train.rows, terms, workers);
     }
     std::optional<ResidualMeter> meter;

@@ -165,13 +165,11 @@ std::optional<CertifiedGram> leave_one_out(const Table& table, const Grid& grid,
                                            const Workers& workers) {
   const Index count = std::ssize(grid.l2s);
   std::optional<CertifiedGram> whole;
-  if (!is_wide(table.rows, grid.widest->size()))
-    whole.emplace(table, table.all(), grid.widest, workers);
+  if (!is_wide(table.rows, *grid.widest)) whole.emplace(table, table.all(), grid.widest, workers);
   for (Index first = 0; const auto& terms : grid.models) {
     const Table rows = table_for(*terms, table);
     // Without a penalty, the rows' cross-products tell nothing of the leverages.
-    const Index tall =
-        is_wide(table.rows, terms->size()) ? std::ranges::count(grid.l2s, 0.0) : count;
+    const Index tall = is_wide(table.rows, *terms) ? std::ranges::count(grid.l2s, 0.0) : count;
     if (tall > 0) {
       leave_one_out(rows,
                     whole ? CertifiedGram(std::array{*whole}, terms, workers)

@@ -98,6 +98,9 @@ ActiveSet<Scalar, Real>::ActiveSet(std::shared_ptr<const Gram> gram, const Objec
       });
     });
   }
+  // A term that is held at 0 becomes a column of zeros, which never enters.
+  from_raw_.prune(
+      [&](Index, Index j, const Scalar&) { return j >= terms || !basis.terms->held(j); });
   sums_ = shifted_sums_->transformed(from_raw_);
   plain_diagonal_ = sums_.products.diagonal();
   plain_noise_ = sums_.noise;

@@ -1,6 +1,9 @@
 // The unknowns that a solver works with, and how they map to the coefficients that users see.
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
 #include "gramfit/gram/gram.h"
 
 namespace gramfit {
@@ -18,11 +21,11 @@ struct Objective {
 };
 
 /// Working columns: `unknowns` combinations of the terms, then the targets. They start as the
-/// summed columns. A model without an intercept gives one of them up.
+/// summed columns. Each raw coefficient that is held at 0, as the intercept may be, takes one away.
 template <class Scalar>
 class Coordinates {
  public:
-  /// Borrows the basis. `sizes` are those of its terms, and matter only without an intercept.
+  /// Borrows the basis. `sizes` are those of its terms, and matter only if some are held.
   Coordinates(const Basis& basis, const Objective& objective, const VectorXd& sizes,
               const Shifted<Dd>& baseline = {});
 
@@ -32,6 +35,23 @@ class Coordinates {
 
   [[nodiscard]] const Basis& basis() const { return *basis_; }
   [[nodiscard]] Index terms() const { return basis_->terms->size(); }
+
+  /// The term that an unknown stands for.
+  [[nodiscard]] Index term_of(Index unknown) const {
+    return kept.empty() ? unknown : kept[unknown];
+  }
+
+  /// The inverse of term_of(), or −1 for a term that was given up.
+  [[nodiscard]] Index unknown_of(Index term) const {
+    if (kept.empty()) return term;
+    const auto place = std::ranges::lower_bound(kept, term);
+    return place != kept.end() && *place == term ? place - kept.begin() : -1;
+  }
+
+  /// Whether a term's raw coefficient is held at 0.
+  [[nodiscard]] bool held(Index t) const {
+    return t == 0 ? !objective.intercept : basis_->terms->held(t);
+  }
 
   /// The same fits, one for each target, in the other coordinates.
   [[nodiscard]] Shifted<Scalar> shifted(const Working<Scalar>& x) const {
@@ -54,13 +74,13 @@ class Coordinates {
 
   Objective objective;
   Index unknowns;
-  Index eliminated = -1;                    ///< the term given up for the intercept, if any
+  std::vector<Index> kept;                  ///< the unknowns' terms; empty if none was given up
   std::optional<Sparse<Scalar>> to_summed;  ///< each is unset while it is the identity
   std::optional<Sparse<Scalar>> to_basis;
   Sparse<Scalar> to_raw;
 
  private:
-  void remove_intercept(const VectorXd& sizes);
+  void hold_at_zero(const VectorXd& sizes);
 
   const Basis* basis_;
   std::optional<Sparse<Scalar>> from_basis_;

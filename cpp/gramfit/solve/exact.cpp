@@ -14,7 +14,7 @@ Solution solve(const CertifiedGram& gram, const Objective& objective, const Work
 
 Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                        const Objective& objective, bool mergeable, const Workers& workers) {
-  if (objective.smooth() && is_wide(rows.count, terms->size())) {
+  if (objective.smooth() && is_wide(rows.count, *terms)) {
     return WideSolver(table, rows, terms, objective.intercept, workers)
         .solve(objective.l2, workers);
   }
@@ -22,10 +22,9 @@ Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<cons
   // A penalised fit may do with sums that could not tell its rank later. It takes sums that can,
   // unless there are many terms. Without an intercept, R² must also know whether the terms span a
   // constant, as more of them than rows do.
-  const bool many =
-      is_wide(rows.count, terms->size()) ||
-      (terms->size() > kMostWithoutWorkingSet && (objective.intercept || objective.smooth()));
-  const bool keeps_rank = penalised && !(many && terms->linear());
+  const bool many = is_wide(rows.count, *terms) || (terms->size() > kMostWithoutWorkingSet &&
+                                                    (objective.intercept || objective.smooth()));
+  const bool keeps_rank = penalised && !(many && terms->linear() && terms->complete());
   if (mergeable || (keeps_rank && rows.count <= terms->size())) {
     return solve({table, rows, terms, workers}, objective, workers);
   }

@@ -5,6 +5,7 @@
 #include "gramfit/solve/error.h"
 #include "gramfit/solve/least_norm.h"
 #include "gramfit/solve/perfect.h"
+#include "gramfit/solve/two_stage.h"
 
 namespace gramfit {
 namespace {
@@ -265,6 +266,9 @@ std::optional<Solution> climb_precisions(const std::shared_ptr<const Gram>& gram
   require_rows(gram->rows);
   const bool certified = gram->precision == Precision::kCertified;
   const bool more_passes = at_hand && !certified;
+  if (gram->basis.terms->instrumented()) {
+    return solve_two_stage(gram, objective, more_passes, covariance, workers);
+  }
 
   const System<Dd> system(*gram, objective);
   std::optional<Solution> solution = solve_in_float64(gram, system, proof, covariance, workers);

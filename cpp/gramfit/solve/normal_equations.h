@@ -22,6 +22,14 @@ struct Covariance {
   /// these combinations exceeds 1 in size.
   Combination unknown;
   std::vector<Index> undetermined;  ///< the parameters that those involve
+
+  /// After two stages, the root's projection on the instruments, which whitens the projected design
+  /// as the root would an ordinary one. Otherwise empty.
+  Combination scores;
+
+  [[nodiscard]] const Combination& whitener() const {
+    return scores.values.size() > 0 ? scores : root;
+  }
 };
 
 /// Nothing, if the rows are `at_hand` and a more exact pass over them would give a better answer.

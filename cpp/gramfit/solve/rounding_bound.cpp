@@ -84,12 +84,11 @@ template <class Scalar>
 double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Index j,
                                          const Earlier& earlier) const {
   const Basis& basis = gram_->basis;
-  const Index gone = coordinates_->eliminated >= 0 ? coordinates_->eliminated : gram_->terms();
-  const auto column_of = [&](Index t) { return t < gone ? t : t - 1; };
+  const auto column_of = [&](Index t) { return coordinates_->unknown_of(t); };
   const auto pivot_of = [&](Index t) {
-    return t == gone ? kInfinity : earlier.pivots[column_of(t)];
+    return column_of(t) < 0 ? kInfinity : earlier.pivots[column_of(t)];
   };
-  const Index term = j < gone ? j : j + 1;
+  const Index term = coordinates_->term_of(j);
   const auto [parent, f] = (*basis.terms)[term];
   double bound = propagated(coordinates_->shifted_directions(combination));
   if (parent > 0) {
@@ -97,7 +96,7 @@ double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Inde
     if (inherited) return bound;
     const double margin = margins_.maxCoeff();
     for (const auto [feature, lower] : by_term_[term]) {
-      if (pivot_of(lower) == 0 || lower == gone) continue;
+      if (pivot_of(lower) == 0 || column_of(lower) < 0) continue;
       // A variable's own square, stored as a feature, explains it too: by up to this factor, if it
       // is near enough to zero for the margin to hold that square's rounding.
       const double explicable = 2 * square(margin / gram_->rounding.units.maxCoeff());

@@ -7,8 +7,8 @@ namespace {
 
 template <class Scalar>
 Coordinates<Scalar> coordinates_of(const Gram& gram, const Objective& objective) {
-  const VectorXd sizes =
-      objective.intercept ? VectorXd() : gram.sums.norms() + Tolerance::of(gram).errors;
+  const bool none_held = objective.intercept && gram.basis.terms->complete();
+  const VectorXd sizes = none_held ? VectorXd() : gram.sums.norms() + Tolerance::of(gram).errors;
   if constexpr (kIsBig<Scalar>) return {gram.basis, objective, sizes};
   return {gram.basis, objective, sizes, gram.baseline};
 }

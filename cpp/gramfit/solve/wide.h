@@ -13,8 +13,11 @@ namespace gramfit {
 /// The design is held whole, at 8 to 16 bytes an entry.
 inline constexpr Index kMaxWideEntries = 200'000'000;
 
-/// Up to 64 terms the usual way is quick, and can name the dependent columns.
-inline bool is_wide(Index rows, Index terms) { return terms > 64 && terms > rows + 1; }
+/// Up to 64 terms the usual way is quick, and can name the dependent columns. Only it can hold
+/// some terms' coefficients at 0.
+inline bool is_wide(Index rows, const Terms& terms) {
+  return terms.size() > 64 && terms.size() > rows + 1 && terms.complete();
+}
 
 /// The rows with weight, and what is known of them before any penalty is. Borrows the table.
 struct WideRows {

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gramfit._arrays import Mask
 from gramfit._input.columns import (
     Column,
     check_aligned,
@@ -25,6 +26,8 @@ from gramfit._input.schema import Schema, place_of
 
 class Arguments:
     """X and the other per-row arguments. Columns of X that those name are not features."""
+
+    usable: Mask | None = None  # False at any rows that reading the features has ruled out
 
     def __init__(self, X: Any, others: dict[str, Any], also_features: Container[Hashable]) -> None:
         """A column that gives labels stays a feature if it is among `also_features`."""
@@ -161,7 +164,7 @@ def as_table(X: Any, like: Schema) -> Any:
     """Let one row be a scalar, a mapping, or a pandas Series that the columns' names index."""
     if type(X) is np.ndarray:
         return X if X.ndim else as_table(X[()], like)
-    names = like.columns or ()
+    names = like.design.inputs if like.design else like.columns or ()
     if isinstance(X, Number | str | date | timedelta | np.generic):
         X = {names[0]: X} if len(names) == 1 else [X]
     elif names and is_frame(X) and hasattr(X, "iloc") and X.ndim == 1:

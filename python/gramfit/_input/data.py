@@ -88,6 +88,7 @@ class Reader(NamedTuple):
     def read(self, X: Any, y: Any, weights: Any = None, times: Any = None, **labels: Any) -> Data:
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
         simple = self.options.missing == "raise" and self.options.categorical is None
+        simple = simple and self.options.formula is None
         if simple and times is None and all(value is None for value in labels.values()):
             plain = read_plain(X, y, weights, self.like)
             if plain:
@@ -98,7 +99,13 @@ class Reader(NamedTuple):
             raise TypeError("y is required, unless X is an iterable of (X, y) batches")
         label_name = next(iter(labels), "labels")
         declared = (self.like.columns if self.like else self.options.categorical) or ()
-        arguments = Arguments(X, {"y": y, "weights": weights, **labels, "times": times}, declared)
+        others = {"y": y, "weights": weights, **labels, "times": times}
+        if self.options.formula is None:
+            arguments = Arguments(X, others, declared)
+        else:
+            from gramfit._input.formula.arguments import FormulaArguments
+
+            arguments = FormulaArguments(self.options.formula, X, others, self.closed, self.lenient)
         features, schema, rows = arguments.features(
             self.options.categorical, self.like, self.partial
         )
@@ -147,6 +154,8 @@ class Reader(NamedTuple):
                 _refuse_empty_column(data, features)
         elif labelled:
             _refuse_missing_labels(data, labelled)
+        if arguments.usable is not None:
+            data = data.only(arguments.usable)
         for known, column in zip(schema.levels, features, strict=False) if self.lenient else ():
             data = data.only(column.within(known)) if isinstance(column, Labels) else data
         return self._with_dummies(data, features) if coded else data
@@ -165,7 +174,9 @@ class Reader(NamedTuple):
         schema, live = data.schema, data.live()
         fields: list[Field] = []
         levels: list[tuple[Hashable, ...] | None] = []
-        if not (self.like or self.options.intercept):  # its dummies take the intercept's place
+        if not (
+            self.like or self.options.intercept or schema.design
+        ):  # its dummies take the intercept's place
             full = next(j for j, column in enumerate(columns) if isinstance(column, Labels))
             schema = schema._replace(full=full)
         for name, known, column in zip(schema.columns or (), schema.levels, columns, strict=True):
@@ -179,7 +190,7 @@ class Reader(NamedTuple):
                 warn_of_lookalikes(known, place_of("X", name))
             else:
                 codes = column.among(known, place_of("X", name), live)
-            if len(fields) == schema.full:  # the core gives a dummy to each code from 1 on
+            if schema.is_full(len(fields)):  # the core gives a dummy to each code from 1 on
                 fields.append(Chunked([codes + 1], dummies=len(known)))
             else:
                 fields.append(Chunked([codes], dummies=max(len(known) - 1, 0)))

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from gramfit._input.design import Design
+
 #: Kinds of column whose numbers are seconds, and so mean nothing beside any other kind.
 TIMES = ("date", "duration")
 
@@ -33,6 +35,11 @@ class Schema(NamedTuple):
     kinds: tuple[str, ...] = ("number",)
     y_kinds: tuple[str, ...] = ("number",)
     full: int | None = None  # the categorical column whose first level has a dummy too
+    design: Design | None = None  # after a formula, whose terms are products of these columns
+
+    def is_full(self, column: int) -> bool:
+        """Whether a categorical column's first level has a dummy too."""
+        return self.design.is_full(column) if self.design else column == self.full
 
     @property
     def n_targets(self) -> int:
@@ -43,7 +50,7 @@ class Schema(NamedTuple):
         features = []
         for j, name in enumerate(range(self.width) if self.columns is None else self.columns):
             levels = self.levels[j] if self.levels else None
-            suffixes = [""] if levels is None else [f"[{v}]" for v in levels[j != self.full :]]
+            suffixes = [""] if levels is None else [f"[{v}]" for v in levels[not self.is_full(j) :]]
             features += [(j, name, suffix) for suffix in suffixes]
         return features
 
@@ -81,6 +88,8 @@ class Schema(NamedTuple):
             return f"rows of y of shape {self.y_shape} against {other.y_shape}"
         if self.y_shape and self.y_names and other.y_names and self.y_names != other.y_names:
             return f"targets {self.y_names} against {other.y_names}"
+        if (self.design and self.design.blocks) != (other.design and other.design.blocks):
+            return "the formula gives them different terms"
         if self.full != other.full:
             return "one was pickled in format 1, where no first level has a dummy"
         both = self.kinds, other.kinds

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramfit._arrays import Floats, frozen
+from gramfit._errors import UnavailableError
 from gramfit._input.data import Data
 from gramfit._native import core
 from gramfit._results.estimate import Estimate
@@ -57,12 +58,18 @@ def breusch_pagan(
 def variance_inflation(estimate: Estimate) -> Floats:
     """A coefficient's variance at σ = 1, times its column's centred sum of squares."""
     solution, threads = estimate.solution, estimate.threads
+    _refuse_two_stage(estimate, "variance inflation factors")
     if not solution.has_gram:
         estimate.unknown("vif")
     errors = np.hypot.reduce(solution.covariance(True, threads).params_root(), axis=1)
     spreads = np.append(0, np.hypot.reduce(solution.feature_root(True, threads), initial=0))
     factors = (errors * spreads)[estimate.model.slopes] ** 2
     return frozen(np.where(np.isnan(factors), np.inf, factors))
+
+
+def _refuse_two_stage(estimate: Estimate, what: str) -> None:
+    if estimate.model.instrumented:
+        raise UnavailableError(f"{what} do not hold for two-stage least squares")
 
 
 def _influence(estimate: Estimate, inference: Inference, data: Data) -> Influence:
@@ -76,6 +83,9 @@ def _influence(estimate: Estimate, inference: Inference, data: Data) -> Influenc
 def _fitted_rows(estimate: Estimate, X: Any, y: Any, weights: Any) -> Data:
     """These measures mean nothing on other rows than those that were fitted."""
     model, solution = estimate.model, estimate.solution
+    _refuse_two_stage(estimate, "influence and breusch_pagan")
+    if weights is None and model.schema.design:
+        weights = model.schema.design.weights
     if estimate.weighted and weights is None:
         raise ValueError("the fit is weighted, so this needs its weights= too")
     data = estimate.read_labelled(X, y, weights)

@@ -90,7 +90,7 @@ class Estimate(NamedTuple):
 
     def read_labelled(self, X: Any, y: Any, weights: Any, unknown: str = "raise") -> Data:
         """Rows with their targets, as the core takes them."""
-        if y is None:
+        if y is None and (y := self.model.options.formula) is None:
             raise TypeError("y is required")
         return self.model.view(self.model.read(X, y, weights, unknown))
 

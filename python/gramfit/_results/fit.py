@@ -54,11 +54,15 @@ class Fit:
     def params(self) -> Floats:
         """The intercept, if there is one, and then `coef`."""
         model = self._estimate.model
+        if model.schema.design:
+            return frozen(model.shaped(self._estimate.solution.params[model.picks]))
         return self._estimate.solution.user_params(model.first, not model.schema.y_shape)
 
     @property
     def coef(self) -> Floats:
         """The coefficients of the raw terms: shape (m,), or (m, k) for k targets."""
+        if self._estimate.model.schema.design:
+            return self.params[int(self._estimate.model.intercept) :]
         return self._estimate.solution.user_params(1, not self._estimate.model.schema.y_shape)
 
     @property

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gramfit._arrays import Array, frozen
+from gramfit._input.design import Design, thaw
 from gramfit._input.schema import TIMES, Schema
 from gramfit._model import Model
 from gramfit._native import core
@@ -45,7 +46,11 @@ def keep_old_modules_loading() -> None:
 
 
 def state_of(options: Options, schema: Schema | None, **members: Any) -> State:
-    described = {"options": dict(vars(options)), "schema": schema and schema._asdict()}
+    described: State = {"options": dict(vars(options)), "schema": schema and schema._asdict()}
+    if options.formula is None:
+        del described["options"]["formula"]
+    if schema and (design := described["schema"].pop("design")):
+        described["schema"]["design"] = design._asdict()
     members |= {name: packed(members[name]) for name in members.keys() & {"solution", "sums"}}
     return {"format": FORMAT, **described, **members}
 
@@ -183,11 +188,17 @@ def _from_format_1(stored: State) -> State:
 
 
 def _options(state: State) -> Options:
-    return Options(**{name: state["options"][name] for name in vars(Options())})
+    options = {"formula": None} | state["options"]
+    return Options(**{name: options[name] for name in vars(Options())})
 
 
 def _model(state: State) -> Model:
-    schema = Schema(*(state["schema"][name] for name in Schema._fields))
+    stored = {"design": None} | state["schema"]
+    if (design := stored["design"]) is not None:
+        stored["design"] = Design(*(design[name] for name in Design._fields))
+        thaw(design["state"])
+    _require((design is None) == (_options(state).formula is None), "it lacks its formula's terms")
+    schema = Schema(*(stored[name] for name in Schema._fields))
     width, columns = integer("width", schema.width, 0), schema.columns
     named = (width, width) if columns is not None else (0, 0)
     _require((len(columns or ()), len(schema.levels)) == named, "its columns disagree in number")

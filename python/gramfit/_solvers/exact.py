@@ -15,6 +15,7 @@ from gramfit._options import Categorical, Options
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
 from gramfit._results.inference import Inference, check_cov_options
+from gramfit._solvers.call import rows_and_options
 from gramfit._solvers.gram import read_pieces
 
 _EXACT = tuple(Estimate._field_defaults.values())[2:]
@@ -24,6 +25,7 @@ def least_squares(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -45,7 +47,10 @@ def least_squares(
     ----------
     X : array of shape (n, p) or (n,), data frame, sparse matrix, Dask collection, or batches
         Batches are an iterable of ``(X, y)`` or ``(X, y, weights)``, or of frames with `y` a name.
+        X may also be a formula, such as ``"log(y) ~ a*b + I(c**2) + [d ~ z] | firm"``.
     y : array of shape (n,) or (n, k), or the name or names of columns of X
+    data : data frame, Dask frame, or an iterable of frames
+        What a formula is evaluated on. It may also stand in the place of `y`.
     degree : int
         Powers 1..degree of each feature, ordered by power; 0 fits the intercept alone.
     interactions : bool
@@ -88,7 +93,7 @@ def least_squares(
     robust = cov_type != "classical" or clusters is not None or lags is not None
     if (
         type(X) is type(y) is np.ndarray
-        and categorical is None
+        and categorical is data is None
         and interactions is positive is robust is False
         and 1 == y.ndim <= X.ndim <= 2
         and len(X) == len(y) > 0
@@ -105,7 +110,7 @@ def least_squares(
             members = (len(y), (X,), (y,), weights, None, model.schema, None, None)
             return Fit(solve_rows(model, tuple.__new__(Data, members), 0))
 
-    options = Options.of(locals())
+    X, y, options = rows_and_options(locals())
     if robust:
         check_cov_options(cov_type, clusters, lags)
         if l2 or l1 or positive:

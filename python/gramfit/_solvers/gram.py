@@ -16,6 +16,7 @@ from gramfit._options import Categorical, Options, flag
 from gramfit._results import storage
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
+from gramfit._solvers.call import as_frame, formula_options
 
 _NO_ROWS = "there are no rows to fit: none were given, or none has weight"
 _SHAPING = ("degree", "interactions", "intercept")  # the options that sums depend on
@@ -69,9 +70,9 @@ class Sums(NamedTuple):
         return self.plus(dask.sum_blocks(empty.plus_rows, Sums.plus, (X, y, weights), progress))
 
     def plus(self, other: "Sums") -> "Sums":
-        for name in _SHAPING:
+        for name in ("formula", *_SHAPING):
             if (ours := getattr(self.options, name)) != (theirs := getattr(other.options, name)):
-                raise ValueError(f"these Grams do not add: {name}={ours} against {theirs}")
+                raise ValueError(f"these Grams do not add: {name}={ours!r} against {theirs!r}")
         if self.model and other.model:
             why = self.model.schema.difference(other.model.schema, self.options.degree)
             if why:
@@ -219,7 +220,7 @@ class Gram:
 
     Its size does not grow with the number of rows. Neither the sizes of the chunks nor the order in
     which Grams are added changes the answer beyond the promised digits. The options are those of
-    `least_squares`.
+    `least_squares`. After a `formula`, `update` takes a frame alone.
 
     Examples
     --------
@@ -231,6 +232,7 @@ class Gram:
 
     def __init__(
         self,
+        formula: str | None = None,
         *,
         degree: int = 1,
         interactions: bool = False,
@@ -239,7 +241,9 @@ class Gram:
         categorical: Categorical = None,
         threads: int | None = None,
     ) -> None:
-        self._rows = Accumulator(Sums(Options.of(locals())))
+        given = dict(locals())
+        options = formula_options(formula, given) if isinstance(formula, str) else Options.of(given)
+        self._rows = Accumulator(Sums(options))
         self._locks: dict[int, threading.Lock] = {}
 
     @property
@@ -252,7 +256,7 @@ class Gram:
         """The number of rows left out under ``missing="drop"``."""
         return self._rows.n_dropped
 
-    def update(self, X: Any, y: Any, weights: Any = None) -> "Gram":
+    def update(self, X: Any, y: Any = None, weights: Any = None) -> "Gram":
         """Add rows in place, and return the Gram. If that fails, it stays as it was.
 
         The arguments are those of `least_squares`, for rows in memory or a Dask collection. The
@@ -263,6 +267,10 @@ class Gram:
         >>> gf.Gram().update([1, 2], [3, 5]).update([3], [7]).n_rows
         3
         """
+        if (formula := self._rows.options.formula) is not None:
+            if y is not None:
+                raise TypeError("the formula names the target, so update takes the frame alone")
+            X, y = as_frame(X, formula, {"weights": weights}), formula
         with self._lock():
             self._rows.add(X, y, weights)
         return self
@@ -288,6 +296,7 @@ class Gram:
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={getattr(self._rows.options, name)}" for name in _SHAPING)
+        options = repr(formula) if (formula := self._rows.options.formula) else options
         return f"Gram({options}; {self.n_rows} rows)"
 
     def __copy__(self) -> "Gram":

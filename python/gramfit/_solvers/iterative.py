@@ -10,8 +10,9 @@ from gramfit._input.schema import Schema
 from gramfit._model import make_model
 from gramfit._native import core
 from gramfit._native.threads import thread_count
-from gramfit._options import Categorical, Options, Schedule, integer, number, random_state
+from gramfit._options import Categorical, Schedule, integer, number, random_state
 from gramfit._results.fit import Fit
+from gramfit._solvers.call import refuse_instruments, rows_and_options
 from gramfit._solvers.gram import Sums, read_pieces
 from gramfit._solvers.online import sgd_on_batches
 from gramfit._solvers.schedule import for_core, to_fit
@@ -22,6 +23,7 @@ def gradient_descent(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -74,7 +76,9 @@ def gradient_descent(
     >>> gf.gradient_descent([100, 200, 300], [201, 401, 601]).params.round(8)
     array([1., 2.])
     """
-    schedule, options = Schedule.of(locals()), Options.of(locals())
+    schedule = Schedule.of(locals())
+    X, y, options = rows_and_options(locals())
+    refuse_instruments(options, "gradient_descent")
     if is_dask(X) or is_stream(X, y):
         sums = read_pieces(options, X, y, weights, progress).total()
     else:
@@ -92,6 +96,7 @@ def sgd(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -143,6 +148,8 @@ def sgd(
     >>> gf.sgd(source, degree=4).mse(*source.sample(100_000)) < 1.01e-4
     True
     """
+    X, y, options = rows_and_options(locals())
+    refuse_instruments(options, "sgd")
     drawn = isinstance(X, Source)
     streamed = not drawn and is_stream(X, y)
     if tol is None:  # batches have no test but their end, so there only its being 0 can matter
@@ -152,7 +159,7 @@ def sgd(
             "batches are read to their end, with no test of tol; stop early with gradient_tol, "
             "or with max_iter and tol=0"
         )
-    schedule, options = Schedule.of(locals()), Options.of(locals())
+    schedule = Schedule.of(locals())
     if is_dask(X):
         raise TypeError("sgd takes no Dask collection; least_squares and gradient_descent do")
     state = random_state(seed)

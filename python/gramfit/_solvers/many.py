@@ -8,9 +8,10 @@ from gramfit._arrays import Array, Indices
 from gramfit._input.data import Data, Reader
 from gramfit._model import Model, make_model
 from gramfit._native import core
-from gramfit._options import Categorical, Options, integer
+from gramfit._options import Categorical, integer
 from gramfit._results.estimate import Estimates
 from gramfit._results.fits import Fits
+from gramfit._solvers.call import rows_and_options
 from gramfit._solvers.windows import as_keys, narrow_to_span, read_times, row_count
 
 #: Each thread holds a few hundred Grams of this size.
@@ -19,9 +20,10 @@ MAX_TERMS = 1000
 
 def fit_groups(
     X: Any,
-    y: Any,
-    groups: Any,
+    y: Any = None,
+    groups: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -44,7 +46,7 @@ def fit_groups(
     array([[ 2.],
            [-1.]])
     """
-    options = Options.of(locals())
+    X, y, options = rows_and_options(locals())
     data = Reader(options).read(X, y, weights, groups=groups)
     if data.labels is None:
         raise TypeError("groups is required")
@@ -60,9 +62,10 @@ def fit_groups(
 
 def fit_rolling(
     X: Any,
-    y: Any,
-    window: Any,
+    y: Any = None,
+    window: Any = ...,
     *,
+    data: Any = None,
     times: Any = None,
     min_rows: int | None = None,
     groups: Any = None,
@@ -98,7 +101,9 @@ def fit_rolling(
     >>> gf.fit_rolling([0, 1, 2, 3], [0, 1, 4, 9], 2).coef.ravel()
     array([nan,  1.,  3.,  5.])
     """
-    options = Options.of(locals())
+    if window is ...:
+        raise TypeError("window is required: a count of rows, a span of time, or None")
+    X, y, options = rows_and_options(locals())
     data = Reader(options).read(X, y, weights, times, groups=groups)
     model = make_model(data.schema, options)
     least = 0 if min_rows is None else integer("min_rows", min_rows, 1)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramfit._arrays import Array, Floats, frozen
-from gramfit._options import Categorical, Options, integer, number
+from gramfit._options import Categorical, integer, number
 from gramfit._results import storage
 from gramfit._results.fit import Fit
+from gramfit._solvers.call import refuse_instruments, rows_and_options
 from gramfit._solvers.folds import are_labels
 from gramfit._solvers.trial import Trial
 
@@ -45,8 +46,9 @@ class CrossValidation(NamedTuple):
 
 def cross_validate(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     degree: Any = 1,
     l2: Any = 0,
     l1: Any = 0,
@@ -87,7 +89,11 @@ def cross_validate(
     if loo and (any(l1s) or positive):
         raise ValueError('folds="loo" is exact only for ridge; give a count with l1 or positive')
     folds = list(folds) if isinstance(folds, Iterator) else folds
-    options = Options.of(locals() | {"degree": max(degrees), "l2": 0, "l1": 0})
+    given = locals() | {"degree": max(degrees), "l2": 0, "l1": 0}
+    X, y, options = rows_and_options(
+        given | {"degree": 0} if isinstance(X, str) and 0 in degrees else given
+    )
+    refuse_instruments(options, "cross_validate")
     trial = Trial.of(X, y, weights, options, folds if are_labels(folds) else None)
     data, shape = trial.data, (len(degrees), len(l2s), len(l1s))
 
