@@ -39,10 +39,11 @@ build_tools() {
   pip install scikit-build-core pybind11 'cmeel-eigen<4' cmake ninja ziglang==0.15.2
 }
 
-# zig_for TARGET: prints the path of a C++ compiler for it.
+# zig_for TARGET: prints the path of a C++ compiler for it. Zig cannot link a macOS bundle, and
+# makes a shared library in its place.
 zig_for() {
-  printf '#!/bin/sh\nexec "%s" -m ziglang c++ -target %s "$@"\n' "$work/tools/bin/python" "$1" \
-    >"$work/$1-c++"
+  printf '#!/bin/bash\nexec "%s" -m ziglang c++ -target %s "${@/#-bundle/-shared}"\n' \
+    "$work/tools/bin/python" "$1" >"$work/$1-c++"
   chmod +x "$work/$1-c++"
   echo "$work/$1-c++"
 }

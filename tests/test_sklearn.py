@@ -128,6 +128,29 @@ def test_ridge_with_an_alpha_per_target():
         mine.fit(features, Y[:, :2])
 
 
+HARD = {
+    "dependent": np.c_[X, X[:, 0]],
+    "far off": X + 1e9,
+    "wide": np.random.default_rng(0).normal(size=(20, 300)),
+    "with a lone row": np.c_[X, np.arange(len(X)) == 7],
+}
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_targets_fitted_together_are_as_if_fitted_alone(kind):
+    features = HARD[kind]
+    weights = (WEIGHTS * (GROUPS > 0))[: len(features)][::-1]
+    Y = np.c_[y[: len(features)], 1e-6 * features[:, 1], 1e8 + features[:, 2] ** 2]
+    ridge = ours.Ridge([0, 1e-9, 5]).fit(features, Y, weights)
+    options = {"alphas": [1e-9, 0.1, 5], "store_cv_results": True}
+    search = ours.RidgeCV(alpha_per_target=True, **options).fit(features, Y, weights)
+    for k, alpha in enumerate(ridge.alpha):
+        alone = ours.Ridge(alpha).fit(features, Y[:, k], weights).coef_
+        assert_allclose(ridge.coef_[k], alone, rtol=0, atol=1e-10 * np.abs(alone).max())
+        errors = ours.RidgeCV(**options).fit(features, Y[:, k], weights).cv_results_
+        assert_allclose(search.cv_results_[:, k], errors, rtol=1e-8, atol=1e-10 * errors.max())
+
+
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
 @pytest.mark.parametrize(
@@ -156,6 +179,8 @@ def test_ridge_cv_results_by_row_and_target(columns, alpha_per_target, scoring):
 
 def test_ridge_cv_with_zero_weights():
     weights = WEIGHTS * (GROUPS > 0)
+    scored = ours.RidgeCV(scoring="r2", store_cv_results=True).fit(X, y, weights)
+    assert_allclose(scored.cv_results_[0, 1], ours.Ridge().fit(X, y, weights).predict(X[:1])[0])
     mine, theirs = (e.fit(X, y, weights) for e in twins("RidgeCV", store_cv_results=True))
     assert_same(mine, theirs, X, ["alpha_", "best_score_", "cv_results_"])
 

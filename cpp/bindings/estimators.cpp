@@ -1,5 +1,7 @@
 // What the scikit-learn estimators need beyond the solvers.
 #include "bindings/bindings.h"
+#include "gramfit/gram/by_target.h"
+#include "gramfit/gram/certified.h"
 #include "gramfit/iterate/row_descent.h"
 #include "gramfit/solve/solution.h"
 
@@ -53,6 +55,14 @@ void bind_estimators(py::module_& module) {
           return run.epoch(examples, rate, w);
         });
       });
+
+  module.def("by_target", [](const CertifiedGram& gram) {
+    std::vector<CertifiedGram> grams;
+    for (Gram& own : by_target(*gram)) {
+      grams.emplace_back(std::make_shared<const Gram>(std::move(own)), Workers{});
+    }
+    return grams;
+  });
 
   module.def("solution_of", [](const TermsPtr& terms, const MatrixXd& params) {
     const Matrix<Dd> wide = params.cast<Dd>();

@@ -142,6 +142,7 @@ template <class Scalar>
 Sums<Scalar> joint_sums(Parts parts, const Basis& basis) {
   Sums<Scalar> total = parts.front()->sums_in<Scalar>(basis);
   for (const Gram* part : parts.subspan(1)) total.add(part->sums_in<Scalar>(basis));
+  total.mirror();  // the triangles were rounded apart, and a pickle holds only one
   return total;
 }
 

@@ -1,5 +1,6 @@
 """Ordinary and ridge regression, at once or chunk by chunk."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn import linear_model
 from gramfit._arrays import Floats
 from gramfit._input.data import Reader
 from gramfit._model import make_model
+from gramfit._native import core
 from gramfit._options import Options, number
 from gramfit._results.fit import Fit, estimate_of
 from gramfit._results.inference import cached
@@ -28,6 +30,14 @@ def _sums_behind(fit: Fit) -> Sums:
     return Sums(model.options, model, gram, estimate.n_dropped, estimate.weighted)
 
 
+def _solved_apart(sums: Sums, l2s: list[float]) -> Iterator[Fit]:
+    """Each target with its own penalty."""
+    schema = sums.settled().schema
+    model = make_model(schema._replace(y_shape=()), sums.options)
+    for gram, l2 in zip(core.by_target(sums.whole()), l2s, strict=True):
+        yield Fit(sums._replace(model=model, gram=gram).solve(l2=l2).warn_of_trouble())
+
+
 class _Incremental(Adapter):
     positive: bool
 
@@ -42,12 +52,19 @@ class _Incremental(Adapter):
         array([2.])
         """
         X, y, weights = self._training_data(X, y, sample_weight)
-        fits, mergeable = [], not scipy.sparse.issparse(X)
-        for part, l2 in self._problems(y):
-            options = self._options(l2)
-            data = Reader(options).read(X, part, weights)
-            fits.append(Fit(solve_rows(make_model(data.schema, options), data, 0, mergeable)))
-        return self._keep(*fits)
+        problems = self._problems(y)
+
+        def solved(targets: Any, l2: float) -> Fit:
+            data = Reader(options := self._options(l2)).read(X, targets, weights)
+            mergeable = not scipy.sparse.issparse(X)
+            return Fit(solve_rows(make_model(data.schema, options), data, 0, mergeable))
+
+        if len(problems) == 1:
+            return self._keep(solved(*problems[0]))
+        joint = solved(y, max(l2 for _, l2 in problems))
+        if not estimate_of(joint).solution.has_gram:
+            return self._keep(*(solved(*problem) for problem in problems))
+        return self._keep(*_solved_apart(_sums_behind(joint), [l2 for _, l2 in problems]))
 
     @estimator_method
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
