@@ -108,9 +108,7 @@ def converged(pipeline: Pipeline) -> Pipeline:
 
 
 def main(names):
-    print(
-        "| program | gramfit, ms | scikit-learn, ms | its last step | likewise | difference | converged |"
-    )
+    print("| program | ms: gramfit | scikit-learn | last step | likewise | apart | converged |")
     for name in names or PROGRAMS:
         X, y, make = PROGRAMS[name](np.random.default_rng(0))
         libraries = gramfit.sklearn, linear_model
