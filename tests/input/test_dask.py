@@ -1,7 +1,6 @@
 """Dask collections are fitted block by block, where their rows are."""
 
 import os
-import signal
 
 import dask
 import dask.array as da
@@ -9,6 +8,7 @@ import dask.bag
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -271,11 +271,12 @@ def test_a_worker_killed_in_mid_fit_changes_no_bit(client, tmp_path):
             file.write(".")
         if log.stat().st_size == 3 and os.getpid() != here and not victim.exists():
             victim.write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return block
 
     features = da.from_array(X, 20)
     fit = gf.least_squares(features.map_blocks(load, meta=X[:0]), y, weights=WEIGHTS)
+    client.wait_for_workers(2)  # a cluster that is closed while one restarts can hang
     assert int(victim.read_text()) not in client.run(os.getpid).values()
     assert_same_fit(fit)
     with dask.config.set(scheduler="synchronous"):

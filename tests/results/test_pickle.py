@@ -47,16 +47,11 @@ def test_stored_pickles_report_what_they_did(folder, name):
     loaded = pickle.loads((HERE / folder / f"{name}.pickle").read_bytes())
     got = reported(loaded, CASES[name][1])
     want = json.loads((HERE / folder / f"{name}.json").read_text())
-    # The least singular value of the ill-conditioned case is good only to ε times its condition.
-    rtol = 1e-4 if name == "ill_conditioned" else 1e-9
-    if "singular_values" in want:  # and one that is exactly 0 is rounding
+    rtol = 1e-4 if name == "ill_conditioned" else 1e-9  # ε times its condition
+    if "singular_values" in want:  # LAPACK's are good to about ε of the largest, and vary by build
         values, expected = got.pop("singular_values"), want.pop("singular_values")
-        assert_allclose(
-            values,
-            expected,
-            rtol=rtol,
-            atol=1e-14 * expected[0] * (expected[-1] < 1e-14 * expected[0]),
-        )
+        noise = 1e-14 if expected[-1] < 1e-14 * expected[0] else np.finfo(float).eps
+        assert_allclose(values, expected, rtol=rtol, atol=noise * expected[0])
     assert_alike(got, want, rtol)
     if "predictions" in want:
         assert_allclose(got["predictions"], want["predictions"], rtol=0, atol=1e-11)

@@ -100,7 +100,7 @@ def from_chunks(chunks: list[Array]) -> Field:
 def with_gaps(values: Array, gaps: Any) -> Field:
     """A copy that reads as NaN at the gaps, and loses no digit elsewhere."""
     if values.dtype.kind in "mM":
-        return from_chunks([np.where(gaps, values.dtype.type("NaT"), values)])
+        return from_chunks([np.where(gaps, np.array("NaT", values.dtype), values)])
     if values.dtype.kind in "iu" and values.itemsize == 8:
         present = values[~gaps]
         if int(present.min(initial=0)) > -(2**63) and int(present.max(initial=0)) < 2**63:
