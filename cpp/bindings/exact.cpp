@@ -127,18 +127,7 @@ void bind_covariance(py::module_& module) {
            [](const Covariance& c, const py::tuple& data, Eigen::Ref<VectorXd> out, Index threads) {
              const Table table = to_table(data);
              run_released(threads, [&](const Workers& w) { prediction_errors(c, table, out, w); });
-           })
-      .def("robust", [](const Covariance& classical, const Solution& solution,
-                        const py::tuple& data, Index target, int leverage_power,
-                        const std::optional<Indices>& clusters, Index lags, Index threads) {
-        const Table table = to_table(data);
-        Sandwich sandwich{.leverage_power = leverage_power, .lags = lags};
-        if (clusters) sandwich.clusters = std::span(clusters->data(), clusters->size());
-        Covariance robust = run_released(threads, [&](const Workers& w) {
-          return robust_covariance(solution, classical, table, target, sandwich, w);
-        });
-        return std::pair(std::move(robust), scaled(1.0, -solution.basis.target_exponent(target)));
-      });
+           });
 }
 
 }  // namespace

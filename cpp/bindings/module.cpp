@@ -1,4 +1,4 @@
-#include "bindings/bindings.h"
+#include "bindings/levels.h"
 #include "gramfit/base/arithmetic.h"
 #include "gramfit/iterate/run.h"
 
@@ -34,6 +34,8 @@ void bind_all(py::module_& module) {
   bind_estimators(module);
   bind_analysis(module);
   bind_state(module);
+  bind_absorb(module);
+  bind_sandwich(module);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // The core's values as dictionaries of numbers and arrays, which is all that a pickle holds of
 // them. Stored pickles depend on these keys: change them only with a new format version.
-#include "bindings/bindings.h"
+#include "bindings/levels.h"
 #include "gramfit/gram/certified.h"
 #include "gramfit/model/restore.h"
 
@@ -31,6 +31,7 @@ void members(auto& archive, Rounding& rounding) {
   archive("log_sizes", rounding.log_sizes);
   archive("nonzeros", rounding.nonzeros);
   archive("resolution", rounding.resolution);
+  if (archive.has("inherited")) archive("inherited", rounding.inherited);
 }
 
 void members(auto& archive, Gram& gram) {
@@ -85,6 +86,7 @@ struct StateWriter {
   py::dict state;
 
   static bool format_1() { return false; }
+  static bool has(const char*) { return true; }
 
   template <class T>
   static py::object plain(const T& value) {
@@ -134,6 +136,8 @@ struct StateReader {
   [[nodiscard]] bool format_1() const {
     return state.contains("mixing") || state.contains("cancels");
   }
+
+  [[nodiscard]] bool has(const char* key) const { return state.contains(key); }
 
   template <class T>
   [[nodiscard]] T get(const char* key) const {
@@ -209,6 +213,12 @@ Value restore(const py::dict& state, const TermsPtr& terms) {
 }
 
 }  // namespace
+
+py::object gram_state(const Gram& gram) { return StateWriter::plain(gram); }
+
+Gram restored_gram(const py::dict& state, const TermsPtr& terms) {
+  return restore<Gram>(state, terms);
+}
 
 void bind_state(py::module_& module) {
   module.def("state_of", [](const CertifiedGram& gram) { return StateWriter::plain(*gram); });

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "bindings/bindings.h"
+#include "bindings/levels.h"
 #include "gramfit/tiles/scan.h"
 
 namespace gramfit::bindings {
@@ -64,12 +64,30 @@ std::vector<Field> to_fields(py::handle tuple) {
 
 }  // namespace
 
+FactorCodes to_factors(py::handle pairs) {
+  FactorCodes factors;
+  for (const py::handle pair : pairs) {
+    factors.codes.push_back(data_of<Level>(item(pair, 0)));
+    factors.starts.push_back(factors.levels() + item(pair, 1).cast<Index>());
+  }
+  return factors;
+}
+
 Table to_table(const py::tuple& data) {
+  constexpr Index kWithin = 9;
   Table table{.rows = item(data, 0).cast<Index>(),
               .features = to_fields(item(data, 1)),
               .targets = to_fields(item(data, 2))};
   if (!item(data, 3).is_none()) table.weights = to_field(item(data, 3));
   if (!item(data, 4).is_none()) table.keep = data_of<bool>(item(data, 4));
+  if (std::ssize(data) > kWithin && !item(data, kWithin).is_none()) {
+    const py::handle within = item(data, kWithin);
+    const auto part = [&](Index i) {
+      return item(within, i).is_none() ? nullptr : data_of<double>(item(within, i));
+    };
+    table.absorbed = std::make_shared<const Absorbed>(Absorbed{
+        to_factors(item(within, 0)), part(1), part(2), item(within, 3).cast<std::vector<Index>>()});
+  }
   return table;
 }
 

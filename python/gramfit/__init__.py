@@ -17,6 +17,7 @@ from gramfit._native.threads import thread_count as _thread_count
 from gramfit._results import storage as _storage
 from gramfit._results.comparison import Comparison, compare
 from gramfit._results.diagnostics import Influence
+from gramfit._results.effects import Effects
 from gramfit._results.estimate import History
 from gramfit._results.fit import Fit
 from gramfit._results.fits import Fits
@@ -38,6 +39,7 @@ __all__ = [
     "ConvergenceWarning",
     "CrossValidation",
     "DivergenceError",
+    "Effects",
     "Fit",
     "Fits",
     "Gram",

@@ -1,6 +1,7 @@
 """The model that the options describe, for data of one schema."""
 
 import re
+from collections.abc import Hashable
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -23,7 +24,9 @@ class Model:
     def __init__(self, schema: Schema, options: Options) -> None:
         self.schema, self.options, self.intercept = schema, options, options.intercept
         categories = schema.categories() if options.degree else []
-        self.first = 0 if self.intercept else 1  # the first term with a parameter
+        self.first = (
+            0 if self.intercept and not schema.absorbed else 1
+        )  # the first term with a parameter
         # The terms that `params` and `coef` belong to, in their order.
         self.picks: slice | Indices = slice(self.first, None)
         self.slopes: slice | Indices = slice(1, None)
@@ -42,7 +45,7 @@ class Model:
         self.size = len(self.terms)  # the constant included, whether or not it is fitted
         if self.instrumented and (options.l2 or options.l1 or options.positive):
             raise ValueError("two-stage least squares takes no penalty and no constraint")
-        if not self.n_params:
+        if not (self.n_params or schema.absorbed):
             raise ValueError("there is nothing to fit: no features, and intercept=False")
         self.objective = core.Objective(
             self.intercept, options.l2, options.l1, options.positive, options.penalize_intercept
@@ -55,6 +58,17 @@ class Model:
     def replace(self, **changes: Any) -> "Model":
         return make_model(self.schema, self.options.replace(**changes))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way to Dask's workers."""
+        return make_model, (self.schema, self.options)
+
+    def alone(self) -> "Model":
+        """For a task of Dask, whose scheduler already runs one on each core."""
+        return self.replace(threads=self.options.threads or 1)
+
+    def absorbing(self, factors: tuple[Hashable, ...]) -> "Model":
+        return make_model(self.schema._replace(absorbed=factors), self.options)
+
     def threads(self, rows: int) -> int:
         """For a pass over so many rows; a job on the Gram has `size` of them."""
         return threads_for(rows * self.size, self.options.threads)
@@ -63,15 +77,20 @@ class Model:
         self, X: Any, y: Any = None, weights: Any = None, unknown: str = "raise", **labels: Any
     ) -> Data:
         """Read new rows by the columns and levels of the training data."""
-        lenient = unknown != "raise" and choice("unknown", unknown, ("raise", "nan")) == "nan"
-        if type(X) is np.ndarray and y is weights is None and not labels:
+        if type(X) is np.ndarray and y is weights is None and not labels and unknown == "raise":
             fitting = X.shape[1:] == self._plain_row and X.dtype.kind in "fiu"
             if fitting:  # nothing to convert, which for few rows would be most of the time taken
                 return Data(len(X), (X,), (), None, None, self.schema)
-        X = as_table(X, self.schema)
-        reader = Reader(self.options, self.schema, partial=y is None, lenient=lenient)
-        data = reader.read(X, y, weights, **labels)
-        if y is not None and (given := data.schema.n_targets) != self.schema.n_targets:
+        reader = self.reader(unknown, partial=y is None)
+        return self.with_targets(reader.read(as_table(X, self.schema), y, weights, **labels))
+
+    def reader(self, unknown: str, partial: bool) -> Reader:
+        lenient = unknown != "raise" and choice("unknown", unknown, ("raise", "nan")) == "nan"
+        return Reader(self.options, self.schema, partial, False, lenient)
+
+    def with_targets(self, data: Data) -> Data:
+        """Check that any targets are as many as were fitted."""
+        if data.targets and (given := data.schema.n_targets) != self.schema.n_targets:
             raise ValueError(f"y has {given} columns, but the fit has {self.schema.n_targets}")
         return data
 
@@ -117,7 +136,7 @@ class Model:
         places: dict[str, list[int]] = {}
         if self.schema.design:
             fitted = (each for each in self.monomials if each.role != INSTRUMENT)
-            for j, each in enumerate(fitted, self.intercept):
+            for j, each in enumerate(fitted, 1 - self.first):
                 places.setdefault(each.term, []).append(j)
             for name in list(places):  # "g" stands for "C(g, …)" too
                 if wrapped := re.fullmatch(r"C\((\w+)(,[^:]*)?\)", name):
@@ -135,8 +154,13 @@ _cached_model = lru_cache(maxsize=64)(Model)
 def make_model(schema: Schema, options: Options) -> Model:
     """`Model`, cached: building the terms takes longer than a small fit."""
     # Names of other types can be equal and yet print differently, as 1, 1.0 and True do.
-    if schema.columns or schema.y_names:
-        names = chain(schema.columns or (), schema.y_names or (), *filter(None, schema.levels))
+    if schema.columns or schema.y_names or schema.absorbed:
+        names = chain(
+            schema.absorbed,
+            schema.columns or (),
+            schema.y_names or (),
+            *filter(None, schema.levels),
+        )
         if not set(map(type, names)) <= {str, int}:
             return Model(schema, options)
     return _cached_model(schema, options)

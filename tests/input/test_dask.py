@@ -191,7 +191,6 @@ def test_predict_checks_the_columns_at_once():
 
 
 CALLS = {
-    "score": lambda lazy: WHOLE.score(lazy, y),
     "mse": lambda lazy: WHOLE.mse(X, lazy.y if hasattr(lazy, "y") else lazy[:, 0]),
     "predict_interval": lambda lazy: WHOLE.predict_interval(lazy, kind="mean"),
     "y": lambda lazy: gf.least_squares(X, lazy),

@@ -144,12 +144,6 @@ def test_masks_and_negative_indices_as_folds():
 @pytest.mark.parametrize("hold", [list, iter])
 @pytest.mark.parametrize(("batch", "y"), [(TABLE, "y"), ((A, A), A)], ids=["frames", "pairs"])
 def test_batches_are_refused_as_batches(hold, batch, y):
-    fit = gf.least_squares(TABLE, "y")
-    for call in (fit.score, gf.cross_validate, lambda *data: gf.fit_groups(*data, "b")):
+    for call in (gf.cross_validate, lambda *data: gf.fit_groups(*data, "b")):
         with pytest.raises(TypeError, match="of batches, but this call needs its rows in one"):
             call(hold([batch, batch]), y)
-
-
-def test_two_cluster_columns_are_not_advised_to_be_one():
-    with pytest.raises(ValueError, match="clustering in several ways at once is not available"):
-        gf.least_squares(TABLE, "y", cov_type="cluster", clusters=["a", "b"])

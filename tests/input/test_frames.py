@@ -276,7 +276,6 @@ def test_other_types_are_refused_by_name(frame, values):
         (pl.DataFrame({"a": [None, None], "y": [1, 2]}), ValueError, "'a', is missing.* at row 0"),
         (pl.DataFrame({"a": [1.0], "y": [1.0]})[:0], ValueError, "no rows"),
         (pl.DataFrame({"a": [1, 2], "Y": [1, 2]}), ValueError, r"'y'.*\['a', 'Y'\]"),
-        (pl.LazyFrame({"a": [1, 2], "y": [1, 2]}), TypeError, r"X.collect\(\)"),
     ],
 )
 def test_bad_frames_are_refused_with_their_cause(X, error, message):

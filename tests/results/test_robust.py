@@ -144,7 +144,7 @@ def test_fewer_clusters_than_terms_leave_no_joint_test():
         ({"cov_type": "HAC", "lags": 1.5}, TypeError, "lags must be an integer"),
         ({"cov_type": "cluster", "clusters": [7] * 4}, ValueError, "at least two clusters"),
         ({"cov_type": "cluster", "clusters": [0, 1]}, ValueError, "4 rows, but clusters has 2"),
-        ({"cov_type": "cluster", "clusters": np.eye(4)}, ValueError, "one label per row"),
+        ({"cov_type": "cluster", "clusters": np.ones((4, 1, 1))}, ValueError, "one label per row"),
         ({"cov_type": "cluster", "clusters": [1, "1", 2, 2]}, TypeError, "cannot be sorted"),
         ({"cov_type": "HC1", "l2": 1}, ValueError, "does not hold for a penalised"),
         ({"cov_type": "HC1", "positive": True}, ValueError, "does not hold"),

@@ -218,8 +218,6 @@ def test_chunks_need_not_hold_every_level(frame):
     assert_same_fit(gram.solve(), gf.least_squares(table, "y", categorical=["kind"]))
     with pytest.raises(ValueError, match=r"'s'.* not among its known levels"):
         gram.update(frame({"a": [0], "b": [0], "y": [0], "kind": ["s"]}), "y")
-    with pytest.raises(ValueError, match="cannot tell all the levels"):
-        gf.Gram(categorical=["kind"]).update(table, "y")
 
 
 def test_a_dtype_may_list_the_levels():

@@ -100,6 +100,21 @@ inline Vec multiply_add(Vec a, Vec b, Vec c) {
 #endif
 }
 
+#if defined(__AVX512F__) || !defined(__AVX2__)  // else a Quad is a Vec
+inline void store(double* to, Quad value) {
+  using Unaligned [[gnu::aligned(sizeof(double))]] = Quad;
+  *reinterpret_cast<Unaligned*>(to) = value;
+}
+
+inline Quad multiply_add(Quad a, Quad b, Quad c) {
+#ifdef __AVX512F__
+  return _mm256_fmadd_pd(a, b, c);
+#else
+  return make_vec<Quad>([&](Index k) { return multiply_add(a[k], b[k], c[k]); });
+#endif
+}
+#endif
+
 inline Vec square_root(Vec a) {
   for (Index lane = 0; lane < kLanes; ++lane) a[lane] = std::sqrt(a[lane]);
   return a;

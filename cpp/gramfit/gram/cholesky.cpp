@@ -60,6 +60,46 @@ bool invert_blocked(MatrixXd& a, const Workers& workers) {
   return true;
 }
 
+/// The first and the number of the longest run of terms that are orthogonal to each other, as the
+/// dummies of one column are.
+template <class Scalar>
+std::pair<Index, Index> longest_diagonal(const Sums<Scalar>& sums) {
+  std::pair<Index, Index> longest;
+  for (Index j = 0, first = 0; j < sums.terms(); ++j) {
+    Index i = j;
+    while (i > first && is_zero(sums.products(i - 1, j))) --i;
+    first = i;
+    if (j + 1 - first > longest.second) longest = {first, j + 1 - first};
+  }
+  return longest;
+}
+
+/// W with such a run taken first, at the cost of the other terms. It is not triangular.
+/// `entry(i, j)` is the matrix.
+template <class Entry>
+bool invert_around_diagonal(MatrixXd& w, Index first, Index count, Entry entry,
+                            const Workers& workers) {
+  const Index others = w.cols() - count;
+  const auto other = [&](Index k) { return k < first ? k : k + count; };
+  const VectorXd roots =
+      VectorXd::NullaryExpr(count, [&](Index i) { return std::sqrt(entry(first + i, first + i)); });
+  if (!(roots.array() > 0).all()) return false;
+  const MatrixXd beside = MatrixXd::NullaryExpr(
+      count, others, [&](Index i, Index k) { return entry(first + i, other(k)) / roots[i]; });
+  MatrixXd rest = MatrixXd::NullaryExpr(
+      others, others, [&](Index k, Index l) { return entry(other(k), other(l)); });
+  rest.noalias() -= beside.transpose() * beside;
+  if (!invert_cholesky(rest, workers)) return false;
+  const MatrixXd shed = beside * rest;
+  w.setZero();
+  w.diagonal().segment(first, count) = roots.cwiseInverse();
+  for (Index l = 0; l < others; ++l) {
+    w.col(other(l)).segment(first, count) = -shed.col(l).cwiseQuotient(roots);
+    for (Index k = 0; k <= l; ++k) w(other(k), other(l)) = rest(k, l);
+  }
+  return true;
+}
+
 }  // namespace
 
 template <class Scalar>
@@ -93,15 +133,27 @@ std::optional<Float64Factor> float64_factor(const Sums<Scalar>& sums, bool skip_
                                             const Workers& workers) {
   const Index size = sums.terms();
   Float64Factor factor{large_matrix<double>(size, size), VectorXd::Zero(size), 0};
-  for (Index j = 0; j < size; ++j) {
-    factor.w.col(j).tail(size - j) = sums.products.col(j).tail(size - j).template cast<double>();
-  }
   const auto skipped = [&](Index j) { return skip_zeros && is_zero(sums.diagonal(j)); };
-  for (Index j = 0; j < size; ++j) factor.w(j, j) += skipped(j) ? 1 : 0;
-  if (!invert_cholesky(factor.w, workers)) return std::nullopt;
+  const auto [first, count] = longest_diagonal(sums);
+  const bool around = count > kMostUnblocked && 2 * count > size;
+  if (around) {
+    const auto entry = [&](Index i, Index j) {
+      return i == j && skipped(j) ? 1 : rounded(sums.products(i, j));
+    };
+    if (!invert_around_diagonal(factor.w, first, count, entry, workers)) return std::nullopt;
+  } else {
+    for (Index j = 0; j < size; ++j) {
+      factor.w.col(j).tail(size - j) = sums.products.col(j).tail(size - j).template cast<double>();
+      factor.w(j, j) += skipped(j) ? 1 : 0;
+    }
+    if (!invert_cholesky(factor.w, workers)) return std::nullopt;
+  }
   for (Index j = 0; j < size; ++j) {
     if (skipped(j)) factor.w(j, j) = 0;
-    factor.variances.head(j + 1) += factor.w.col(j).head(j + 1).cwiseAbs2();
+    const bool alone = around && j >= first && j < first + count;
+    const Index top = alone ? j : 0;
+    const Index height = (around && !alone ? size : j + 1) - top;
+    factor.variances.segment(top, height) += factor.w.col(j).segment(top, height).cwiseAbs2();
   }
   for (Index j = 0; j < size; ++j) {
     factor.inflation = larger(factor.inflation, factor.variances[j] * rounded(sums.diagonal(j)));

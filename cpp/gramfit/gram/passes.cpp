@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "gramfit/gram/accumulate.h"
+#include "gramfit/gram/block_sums.h"
 #include "gramfit/gram/cholesky.h"
 #include "gramfit/gram/exact_sums.h"
 #include "gramfit/gram/repetition.h"
@@ -22,7 +23,8 @@ constexpr double kFarOff = 8;
 
 /// Residuals are always formed in double-double, since their purpose is cancellation.
 template <class Scalar>
-void sum_in(const Design& design, Rows rows, const Workers& workers, Gram& gram) {
+void sum_in(const Design& design, const BlockDesign* blocks, Rows rows, const Workers& workers,
+            Gram& gram) {
   const Index terms = gram.basis.terms->size();
   std::optional<TileProduct<Dd>> residuals;
   if (gram.baseline.size() > 0) {
@@ -43,7 +45,9 @@ void sum_in(const Design& design, Rows rows, const Workers& workers, Gram& gram)
     };
   };
   Products products =
-      sum_products<Scalar>(rows.count, terms, design.columns(), std::cref(make_filler), workers);
+      blocks != nullptr ? sum_blocks<Scalar>(*blocks, terms, rows, std::cref(make_filler), workers)
+                        : sum_products<Scalar>(rows.count, terms, design.columns(),
+                                               std::cref(make_filler), workers);
   gram.sums = std::move(products.sums);
   gram.rows = products.live;
   const double log_scale = gram.basis.weight_exponent * std::numbers::ln2;
@@ -133,6 +137,7 @@ bool Passes::take_baseline() {
   const double most_inflation = float64 ? 1e4 : 1e10;       // leaves the baseline good to 30 digits
   const double least_unexplained = float64 ? 1e-4 : 1e-16;  // from which the sums keep 12 digits
   if (gram->baseline.size() > 0 || gram->rows <= gram->terms()) return false;
+  if (has_sparse_block(table_)) return false;  // whose next precision costs little more
   const auto factor = float64_factor(gram->sums, true, workers_);
   if (!factor || factor->inflation > most_inflation) return false;
   Matrix<Dd> x = refined_solution(gram->sums, factor->w, 4);
@@ -156,17 +161,20 @@ void Passes::drop_needless_shifts() {
 }
 
 void Passes::sum() {
-  const Design design(table_, gram->basis);
+  const auto blocks =
+      has_sparse_block(table_) ? std::make_unique<BlockDesign>(table_, gram->basis) : nullptr;
+  const Design design = blocks ? blocks->dense() : Design(table_, gram->basis);
   if (gram->precision == Precision::kCertified) {
-    gram->set_exact(exact_sums(design, rows_, workers_));
+    gram->set_exact(blocks ? exact_block_sums(*blocks, gram->basis.terms->size(), rows_, workers_)
+                           : exact_sums(design, rows_, workers_));
     gram->rounding = measure_rounding(table_, rows_, workers_);
     return;
   }
   if (gram->precision == Precision::kDoubleDouble) {
-    sum_in<Dd>(design, rows_, workers_, *gram);
+    sum_in<Dd>(design, blocks.get(), rows_, workers_, *gram);
   } else {
-    sum_in<double>(design, rows_, workers_, *gram);
-    add_repetition_noise(design, rows_, gram->sums);
+    sum_in<double>(design, blocks.get(), rows_, workers_, *gram);
+    if (!blocks) add_repetition_noise(design, rows_, gram->sums);
   }
   if (gram->baseline.size() == 0) return;
   const VectorXd norms = gram->sums.norms();

@@ -14,6 +14,7 @@ double combined_square(const Matrix<Scalar>& eliminated, Index j, const VectorXd
 Tolerance Tolerance::of(const Gram& gram) {
   const Terms& terms = *gram.basis.terms;
   const Rounding& rounding = gram.rounding;
+  if (rounding.inherited.size() > 0) return {rounding.inherited};
   Tolerance tolerance{VectorXd::Zero(gram.sums.columns())};
   if (rounding.units.size() == 0 || terms.features() == 0) return tolerance;
   const auto squares = [&](Index t) { return std::max(gram.sums.products(t, t).high, 0.0); };

@@ -1,6 +1,7 @@
 #include "gramfit/gram/rounding.h"
 
 #include "gramfit/tiles/scan.h"
+#include "gramfit/tiles/split.h"
 
 namespace gramfit {
 
@@ -26,33 +27,43 @@ Rounding measure_rounding(const Table& table, Rows rows, const Workers& workers)
     std::uint64_t bits = 0;  // all significands, or-ed
     Index exponents = 0;
     Index nonzeros = 0;
+
+    void add(double value) {
+      const auto more = std::bit_cast<std::uint64_t>(std::abs(value));
+      bits |= more;
+      exponents += static_cast<Index>(more >> 52U);
+      nonzeros += more != 0 ? 1 : 0;
+    }
   };
-  const Index features = total_width(table.features);
-  std::vector<Tally> totals(features);
-  scan(table, rows, 0, workers, [&](Tasks& tasks, auto each_tile) {
+  std::vector<Tally> totals(total_width(table.features));
+  std::optional<SplitTable> split;
+  if (has_sparse_block(table)) {
+    each_nonzero(split.emplace(table), rows, false,
+                 [&](Index, Index feature, double value) { totals[feature].add(value); });
+  }
+  const Table& dense = split ? split->dense : table;
+  const Index features = total_width(dense.features);
+  scan(dense, rows, 0, workers, [&](Tasks& tasks, auto each_tile) {
     std::vector<Tally> block(features);
     each_tile([&](const Tile<double>& tile, Rows) {
       for (Index f = 0; f < features; ++f) {
         Tally tally = block[f];
         for (Index i = 0; i < tile.rows; ++i) {
-          const double x = tile.high(i, 0) != 0 ? std::abs(tile.high(i, 1 + f)) : 0;
-          const auto bits = std::bit_cast<std::uint64_t>(x);
-          tally.bits |= bits;
-          tally.exponents += static_cast<Index>(bits >> 52U);
-          tally.nonzeros += bits != 0 ? 1 : 0;
+          tally.add(tile.high(i, 0) != 0 ? tile.high(i, 1 + f) : 0);
         }
         block[f] = tally;
       }
     });
     tasks.in_order([&] {
       for (Index f = 0; f < features; ++f) {
-        totals[f] = {totals[f].bits | block[f].bits, totals[f].exponents + block[f].exponents,
-                     totals[f].nonzeros + block[f].nonzeros};
+        Tally& total = totals[split ? split->variables[f] : f];
+        total = {total.bits | block[f].bits, total.exponents + block[f].exponents,
+                 total.nonzeros + block[f].nonzeros};
       }
     });
   });
 
-  Rounding rounding{table.feature_rounding(), VectorXd(features), VectorXd(features)};
+  Rounding rounding{table.feature_rounding(), VectorXd(totals.size()), VectorXd(totals.size())};
   for (Index f = 0; const Field& field : table.features) {
     for (const Index end = f + field.width; f < end; ++f) {
       const int used = 53 - std::countr_zero(totals[f].bits | (1ULL << 52U));

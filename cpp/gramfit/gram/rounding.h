@@ -19,8 +19,11 @@ struct Rounding {
   VectorXd nonzeros;
 
   /// Any column may also err by this much of its norm. Only sums that were restored from a format
-  /// without exact ones need it.
+  /// without exact ones need it, and those of columns that have been partialled out.
   double resolution = 0;
+
+  /// For the latter, the norm of each column's errors, which are those of what it was before.
+  VectorXd inherited;
 
   /// The geometric mean of a feature's nonzero values, which no few rows can sway.
   [[nodiscard]] double typical_size(Index feature) const {

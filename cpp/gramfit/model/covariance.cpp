@@ -3,9 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "gramfit/gram/accumulate.h"
+#include "gramfit/gram/block_sums.h"
 #include "gramfit/gram/rank.h"
-#include "gramfit/tiles/projection.h"
 
 namespace gramfit {
 namespace {
@@ -18,37 +17,15 @@ constexpr double kLeastSlack = 1e-10;
 /// A parameter leans on a row if that accounts for this much of its standard error.
 constexpr double kLeastShare = 1e-7;
 
-// In what follows a tile holds whitened rows q, whose squared norms are the leverages, and then the
-// residual and the root weight.
-
-/// Σ e²/(1 − h)^power · q·qᵀ. A row of leverage 1 has a residual that says nothing: it is left out,
-/// and `lone` becomes a generic combination of those rows' q.
-Sums<Dd> independent_meat(const Projection& projection, Index rows, Index rank, int power,
-                          VectorXd& lone, const Workers& workers) {
-  std::map<Index, VectorXd> lone_rows;
-  std::mutex mutex;
-  const auto make_filler = [&]() -> Filler<double> {
-    return [&, evaluate = projection.evaluator(kTileRows), slack = ArrayXd()](
-               Index start, Tile<double>& out) mutable {
-      const Rows part = Rows{.count = rows}.slice(start, kTileRows);
-      const auto tile = evaluate(part);
-      slack.setOnes(tile.rows());
-      for (Index j = 0; j < rank && power > 0; ++j) slack -= tile.col(j).array().square();
-      for (Index i = 0; slack.minCoeff() < kLeastSlack && slack.minCoeff(&i) < kLeastSlack;) {
-        const std::scoped_lock lock(mutex);
-        lone_rows[start + i] = tile.row(i).head(rank);
-        slack[i] = kInfinity;
-      }
-      if (power == 1) slack = slack.sqrt();
-      slack = tile.col(rank).array() / slack;
-      out.set_rows(part.count);
-      out.high.topRows(out.padded) = slack.matrix().asDiagonal() * tile.leftCols(rank);
-    };
-  };
-  Sums<Dd> meat = sum_products<double>(rows, rank, rank, make_filler, workers).sums;
-  if (!lone_rows.empty()) lone.setZero(rank);
-  for (const auto& [row, q] : lone_rows) lone += generic_factor(row) * q;
-  return meat;
+/// To some whitened columns, then the residual and the root weight.
+Projection score_parts(const Solution& solution, Combination outputs, const Table& table,
+                       Index target) {
+  const Basis& basis = solution.basis;
+  ResidualsOf targets(outputs.values.cols(), -1);
+  targets.push_back(target);
+  outputs.append(solution.fit_for_residuals() * Vector<Dd>::Unit(basis.targets(), target));
+  outputs.append({Shifted<Dd>(Vector<Dd>::Unit(basis.terms->size(), 0)), 0});
+  return {table, basis, outputs, targets};
 }
 
 /// Calls take(row, e·q) for each row with weight, in order.
@@ -69,49 +46,6 @@ void for_each_score(const Projection& projection, Index rows, Index rank, const 
       }
     });
   });
-}
-
-/// Σ s·sᵀ over the columns s of a matrix.
-Sums<Dd> outer_sum(const Eigen::Ref<const MatrixXd>& scores, const Workers& workers) {
-  const auto fill = [&](Index start, Tile<double>& tile) {
-    tile.set_rows(std::min(kTileRows, scores.cols() - start));
-    tile.high.topRows(tile.rows) = scores.middleCols(start, tile.rows).transpose();
-    tile.high.middleRows(tile.rows, tile.padded - tile.rows).setZero();
-  };
-  return sum_products<double>(
-             scores.cols(), scores.rows(), scores.rows(), [&] { return fill; }, workers)
-      .sums;
-}
-
-Sums<Dd> cluster_meat(const Projection& projection, Index rank, std::span<const Index> clusters,
-                      const Workers& workers) {
-  MatrixXd sums = MatrixXd::Zero(rank, std::ranges::max(clusters) + 1);
-  for_each_score(projection, std::ssize(clusters), rank, workers,
-                 [&](Index row, const auto& score) { sums.col(clusters[row]) += score; });
-  return outer_sum(sums, workers);
-}
-
-/// Bartlett's weights 1 − l/(L + 1) are the overlaps of windows of L + 1 rows, so the meat is the
-/// sum of the outer products of the moving sums, over L + 1. The cost does not grow with L.
-Sums<Dd> lagged_meat(const Projection& projection, Index rows, Index rank, Index lags,
-                     const Workers& workers) {
-  MatrixXd recent = MatrixXd::Zero(rank, lags + 1);
-  VectorXd moving = VectorXd::Zero(rank);
-  MatrixXd pending(rank, 4 * kTileRows);
-  Sums<Dd> meat = Products(rank, rank).sums;
-  Index seen = 0;
-  const auto take = [&](Index, const auto& score) {
-    auto oldest = recent.col(seen % recent.cols());
-    moving += score - oldest;
-    oldest = score;
-    pending.col(seen % pending.cols()) = moving;
-    if (++seen % pending.cols() == 0) meat.add(outer_sum(pending, {}));
-  };
-  for_each_score(projection, rows, rank, workers, take);
-  for (Index l = 0; l < lags; ++l) take(0, VectorXd::Zero(rank));
-  meat.add(outer_sum(pending.leftCols(seen % pending.cols()), {}));
-  meat.products /= Dd(static_cast<double>(lags + 1));
-  return meat;
 }
 
 /// Marks as unknown whatever leans on a direction in the whitened coordinates.
@@ -171,39 +105,150 @@ void prediction_errors(const Covariance& covariance, const Table& table, Eigen::
   });
 }
 
-Covariance robust_covariance(const Solution& solution, const Covariance& classical,
-                             const Table& table, Index target, const Sandwich& sandwich,
-                             const Workers& workers) {
-  const Basis& basis = solution.basis;
-  const Index rank = classical.root.values.cols();
-  Combination outputs = classical.root;
-  outputs.append(solution.fit_for_residuals() * Vector<Dd>::Unit(basis.targets(), target));
-  outputs.append({Shifted<Dd>(Vector<Dd>::Unit(basis.terms->size(), 0)), 0});
-  ResidualsOf targets(rank + 1, -1);
-  targets[rank] = target;
-  const Projection projection(table, basis, outputs, targets);
+Scores::Scores(const Solution& solution, const Covariance& classical, const Table& table,
+               Index target)
+    : solution_(solution),
+      whitener_(classical.whitener()),
+      table_(table),
+      target_(target),
+      rows_(table.rows),
+      rank_(whitener_.values.cols()),
+      projection_(score_parts(solution, whitener_, table, target)) {}
 
-  VectorXd lone;
-  Sums<Dd> meat =
-      !sandwich.clusters.empty() ? cluster_meat(projection, rank, sandwich.clusters, workers)
-      : sandwich.lags > 0
-          ? lagged_meat(projection, table.rows, rank, sandwich.lags, workers)
-          : independent_meat(projection, table.rows, rank, sandwich.leverage_power, lone, workers);
+/// The Gram under the weights w²·e² costs only its non-zeros, and is whitened afterwards.
+Meat Scores::in_blocks(const MatrixXd& whitener, const Workers& workers) const {
+  VectorXd weights(rows_);
+  score_parts(solution_, {Shifted<Dd>(Matrix<Dd>(whitener.rows(), 0)), 0}, table_, target_)
+      .sweep(table_.all(), workers, [&](Tasks&, auto each_tile) {
+        each_tile([&](Index start, const auto& tile) {
+          weights.segment(start, tile.rows()) = tile.col(0).cwiseProduct(tile.col(1)).cwiseAbs2();
+        });
+      });
+  Table table = table_;
+  table.weights = Field{.chunks = {{reinterpret_cast<const std::byte*>(weights.data()), 0, rows_,
+                                    sizeof(double), 0}}};
+  const BlockDesign design(table, {solution_.basis.terms, solution_.basis.axes});
+  const auto make_filler = [&]() -> Filler<double> {
+    return [&](Index start, Tile<double>& tile) {
+      design.dense().fill(table.all().slice(start, kTileRows), tile);
+    };
+  };
+  const MatrixXd sums =
+      sum_blocks<double>(design, whitener.rows(), table.all(), make_filler, workers)
+          .sums.products.leftCols(whitener.rows())
+          .cast<double>();
+  return {whitener.transpose() * (sums * whitener).eval()};
+}
+
+/// The squared norms of the q are the leverages. A row of leverage 1 has a residual that says
+/// nothing, and is left out.
+Meat Scores::independent(int leverage_power, const Workers& workers) const {
+  if (leverage_power == 0 && !whitener_.cancels) {
+    if (const auto unshifted = unshifted_outputs(table_, solution_.basis, whitener_)) {
+      return in_blocks(unshifted->cast<double>(), workers);
+    }
+  }
+  std::map<Index, VectorXd> lone_rows;
+  std::mutex mutex;
+  const auto make_filler = [&]() -> Filler<double> {
+    return [&, evaluate = projection_.evaluator(kTileRows), slack = ArrayXd()](
+               Index start, Tile<double>& out) mutable {
+      const Rows part = Rows{.count = rows_}.slice(start, kTileRows);
+      const auto tile = evaluate(part);
+      slack.setOnes(tile.rows());
+      for (Index j = 0; j < rank_ && leverage_power > 0; ++j) slack -= tile.col(j).array().square();
+      for (Index i = 0; slack.minCoeff() < kLeastSlack && slack.minCoeff(&i) < kLeastSlack;) {
+        const std::scoped_lock lock(mutex);
+        lone_rows[start + i] = tile.row(i).head(rank_);
+        slack[i] = kInfinity;
+      }
+      if (leverage_power == 1) slack = slack.sqrt();
+      slack = tile.col(rank_).array() / slack;
+      out.set_rows(part.count);
+      out.high.topRows(out.padded) = slack.matrix().asDiagonal() * tile.leftCols(rank_);
+    };
+  };
+  Meat meat{
+      sum_products<double>(rows_, rank_, rank_, make_filler, workers).sums.products.cast<double>()};
+  if (!lone_rows.empty()) meat.lone.setZero(rank_);
+  for (const auto& [row, q] : lone_rows) meat.lone += generic_factor(row) * q;
+  return meat;
+}
+
+/// Bartlett's weights 1 − l/(L + 1) are the overlaps of windows of L + 1 rows, so the meat is the
+/// sum of the outer products of the moving sums, over L + 1. The cost does not grow with L.
+Meat Scores::lagged(Index lags, const Workers& workers) const {
+  MatrixXd recent = MatrixXd::Zero(rank_, lags + 1);
+  VectorXd moving = VectorXd::Zero(rank_);
+  MatrixXd pending(rank_, 4 * kTileRows);
+  Matrix<Dd> total = Matrix<Dd>::Zero(rank_, rank_);
+  Meat meat{.head = MatrixXd(rank_, lags)};
+  Index seen = 0;
+  const auto take = [&](Index, const auto& score) {
+    if (seen < meat.head.cols()) meat.head.col(seen) = score;
+    auto oldest = recent.col(seen % recent.cols());
+    moving += score - oldest;
+    oldest = score;
+    pending.col(seen % pending.cols()) = moving;
+    if (++seen % pending.cols() == 0) total += outer_sum(pending, {}).cast<Dd>();
+  };
+  for_each_score(projection_, rows_, rank_, workers, take);
+  meat.head.conservativeResize(rank_, std::min(seen, lags));
+  meat.tail.resizeLike(meat.head);
+  for (Index l = 0; l < meat.tail.cols(); ++l) {
+    meat.tail.col(l) = recent.col((seen - meat.tail.cols() + l) % recent.cols());
+  }
+  for (Index l = 0; l < lags; ++l) take(0, VectorXd::Zero(rank_));
+  total += outer_sum(pending.leftCols(seen % pending.cols()), {}).cast<Dd>();
+  meat.products = total.cast<double>() / static_cast<double>(lags + 1);
+  return meat;
+}
+
+MatrixXd Scores::by_cluster(const FactorCodes& clusters, const Workers& workers) const {
+  MatrixXd sums = large_matrix<double>(rank_ + 1, clusters.levels());
+  sums.setZero();
+  for_each_score(projection_, rows_, rank_, workers, [&](Index row, const auto& score) {
+    for (Index f = 0; f < clusters.factors(); ++f) {
+      double* sum = sums.col(clusters.starts[f] + clusters.codes[f][row]).data();
+      for (Index j = 0; j < rank_; ++j) sum[j] += score[j];
+      ++sum[rank_];
+    }
+  });
+  return sums;
+}
+
+MatrixXd outer_sum(const Eigen::Ref<const MatrixXd>& scores, const Workers& workers) {
+  const auto fill = [&](Index start, Tile<double>& tile) {
+    tile.set_rows(std::min(kTileRows, scores.cols() - start));
+    tile.high.topRows(tile.rows) = scores.middleCols(start, tile.rows).transpose();
+    tile.high.middleRows(tile.rows, tile.padded - tile.rows).setZero();
+  };
+  return sum_products<double>(
+             scores.cols(), scores.rows(), scores.rows(), [&] { return fill; }, workers)
+      .sums.products.cast<double>();
+}
+
+Covariance robust_covariance(const Solution& solution, const Covariance& classical, Index target,
+                             const Meat& meat, const Workers& workers) {
+  const Basis& basis = solution.basis;
+  Sums<Dd> sums{meat.products.cast<Dd>()};
   // Scores that cancel leave rounding errors in proportion to a typical residual.
   const double typical = scaled(solution.residual_norms[target], basis.target_exponent(target)) /
                          std::sqrt(solution.rows);
-  meat.noise = std::sqrt(kUnit) * (meat.norms().array() + typical / 100);
+  sums.noise = std::sqrt(kUnit) * (sums.norms().array() + typical / 100);
   if (typical == 0)
-    meat.products.setZero();  // a perfect fit's residuals are rounding in its coefficients
+    sums.products.setZero();  // a perfect fit's residuals are rounding in its coefficients
   Covariance covariance = classical;
-  covariance.root = classical.root * cholesky_root(meat, workers).transpose();
-  if (lone.size() > 0) add_unknown(covariance, classical, lone, solution.gram->sums.norms()[0]);
+  covariance.root = classical.root * cholesky_root(sums, workers).transpose();
+  if (meat.lone.size() > 0) {
+    add_unknown(covariance, classical, meat.lone, solution.gram->sums.norms()[0]);
+  }
   return covariance;
 }
 
 std::pair<VectorXd, MatrixXd> whitened(const Solution& solution, Index target, bool centred,
                                        const Covariance& classical, const Covariance& robust) {
-  return classical.root.visit([&]<class Scalar>(const Shifted<Scalar>& root) {
+  return classical.whitener().visit([&]<class Scalar>(const Shifted<Scalar>& root) {
     const Matrix<Scalar> duals = times(solution.gram->own_sums<Scalar>()->products, root);  // W⁻ᵀ
     Matrix<Scalar> fit = solution.fit.as<Scalar>().col(target);
     if (!centred) fit(0, 0) += solution.basis.target(target).offset();

@@ -3,6 +3,7 @@
 #include "gramfit/gram/passes.h"
 #include "gramfit/solve/lasso.h"
 #include "gramfit/solve/normal_equations.h"
+#include "gramfit/solve/sparse_rows.h"
 #include "gramfit/solve/wide.h"
 
 namespace gramfit {
@@ -14,6 +15,10 @@ Solution solve(const CertifiedGram& gram, const Objective& objective, const Work
 
 Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                        const Objective& objective, bool mergeable, const Workers& workers) {
+  if (!mergeable) {
+    if (auto solution = solve_sparse_rows(table, rows, terms, objective, workers))
+      return std::move(*solution);
+  }
   if (objective.smooth() && is_wide(rows.count, *terms)) {
     return WideSolver(table, rows, terms, objective.intercept, workers)
         .solve(objective.l2, workers);

@@ -5,6 +5,7 @@
 #include "gramfit/solve/normal_equations.h"
 #include "gramfit/tiles/centring.h"
 #include "gramfit/tiles/scan.h"
+#include "gramfit/tiles/sparse_operator.h"
 
 namespace gramfit {
 namespace {
@@ -53,7 +54,8 @@ RowLasso::RowLasso(const Table& table, Rows rows, const std::shared_ptr<const Te
   working_.features.clear();
   const bool sparse =
       std::ranges::any_of(table.features, [](const Field& f) { return f.sparse.has_value(); });
-  if (!terms->linear() || sparse) choose_all();
+  if (has_sparse_block(table)) split_.emplace(table);
+  if (!terms->linear() || (sparse && !split_)) choose_all();
 }
 
 void RowLasso::choose_all() {
@@ -65,6 +67,19 @@ void RowLasso::choose_all() {
   chosen_.resize(terms_->features());
   std::iota(chosen_.begin(), chosen_.end(), 0);
   working_.features = table_.features;
+}
+
+void RowLasso::choose(std::span<Index> features) {
+  const auto is_dense = [&](Index f) {
+    return !split_ || std::ranges::binary_search(split_->variables, f);
+  };
+  std::ranges::sort(features, {}, [&](Index f) { return std::pair(!is_dense(f), f); });
+  const auto dense = std::ranges::count_if(features, is_dense);
+  chosen_.insert(chosen_.end(), features.begin(), features.end());
+  for (const Index f : features.first(dense))
+    working_.features.push_back(feature_column(table_, f));
+  if (dense == std::ssize(features)) return;
+  working_.features.push_back(copies_.emplace_back(*split_, features.subspan(dense)).field());
 }
 
 void RowLasso::sum(const Workers& workers) {
@@ -117,20 +132,16 @@ Solution RowLasso::expanded(Solution part) {
   return part;
 }
 
-/// For each term, the most that Σw·x·r can be in size for any target, rounding allowed for. It is
-/// the penalty at which that term would enter.
-VectorXd RowLasso::pulls(const Solution& solution, const Workers& workers) const {
-  constexpr double kSumError = 1e-13;  // of a float64 sum of products, relative to the norms
-  const Index terms = terms_->size();
+/// Each column's products with the residuals, and then its sum of squares.
+MatrixXd RowLasso::dense_pulls(const MatrixXd& coef, const Workers& workers) const {
   const Index targets = basis_.targets();
   const Design design(table_, basis_);
-  const MatrixXd coef = solution.fit.values.cast<double>();
   std::vector<Index> fitted{0};
   for (const Index f : chosen_) {
     if (coef.row(1 + f).any()) fitted.push_back(1 + f);
   }
   const RowBlocks blocks(rows_, design.columns());
-  Reduction<MatrixXd> total(blocks.count());  // products with the residuals, then sums of squares
+  Reduction<MatrixXd> total(blocks.count());
   const auto cycles = static_cast<double>(rows_.count * design.columns() * (1 + targets));
   share(workers.for_cycles(cycles), blocks.count(), [&](Tasks& tasks) {
     Tile<double> tile(blocks.capacity(), design.columns());
@@ -151,7 +162,38 @@ VectorXd RowLasso::pulls(const Solution& solution, const Workers& workers) const
       total.add(tasks.index(), std::move(sums), [](MatrixXd& a, const MatrixXd& b) { a += b; });
     }
   });
-  const MatrixXd sums = total.take();
+  return total.take();
+}
+
+/// The same in a basis that does not shift the sparse features.
+MatrixXd RowLasso::sparse_pulls(const Basis& basis, MatrixXd coef, const Workers& workers) {
+  const SparseOperator design(table_, rows_, basis);
+  const std::vector<int> exponents = basis.column_exponents();
+  const ArrayXd scales = ArrayXd::NullaryExpr(
+      basis.columns(), [&](Index j) { return scaled(1.0, exponents[j] + basis.weight_exponent); });
+  if (sparse_norms_.size() == 0) {
+    sparse_norms_ = design.moments(workers).col(1).cast<double>().array().sqrt() / scales;
+  }
+  for (const Index f : chosen_) {
+    coef.row(0) -= (basis_.axes[f].offset() - basis.axes[f].offset()) * coef.row(1 + f);
+  }
+  MatrixXd sums = MatrixXd::Zero(basis.columns(), coef.cols() + 1);
+  for (Index k = 0; k < coef.cols(); ++k) {
+    sums.col(k).head(coef.rows()) = design.pull<double>(coef.col(k), k, workers).head(coef.rows());
+  }
+  sums.col(coef.cols()) = (sparse_norms_.array() * scales).square();
+  return sums;
+}
+
+/// For each term, the most that Σw·x·r can be in size for any target, rounding allowed for. It is
+/// the penalty at which that term would enter.
+VectorXd RowLasso::pulls(const Solution& solution, const Workers& workers) {
+  constexpr double kSumError = 1e-13;  // of a float64 sum of products, relative to the norms
+  const Index terms = terms_->size();
+  const Index targets = basis_.targets();
+  const MatrixXd coef = solution.fit.values.cast<double>();
+  const Basis basis = split_ ? split_->unshifted(basis_) : basis_;
+  const MatrixXd sums = split_ ? sparse_pulls(basis, coef, workers) : dense_pulls(coef, workers);
   if (!sums.allFinite()) check_values(table_, rows_, workers);
   const VectorXd norms = sums.col(targets).cwiseSqrt();
   VectorXd result = VectorXd::Zero(terms);
@@ -159,7 +201,7 @@ VectorXd RowLasso::pulls(const Solution& solution, const Workers& workers) const
     const double error =
         kSumError * (coef.col(k).cwiseAbs().dot(norms.head(terms)) + norms[terms + k]);
     for (Index t = 1; t < terms; ++t) {
-      const Basis::Axis& axis = basis_.axes[t - 1];
+      const Basis::Axis& axis = basis.axes[t - 1];
       const double offset = objective_.intercept ? 0 : axis.offset();
       const double product = sums(t, k) + offset * sums(0, k);
       const double most = (objective_.positive ? product : std::abs(product)) +
@@ -192,11 +234,7 @@ Solution RowLasso::solve(double l1, const Workers& workers) {
       std::iota(order.begin(), order.end(), 0);
       std::ranges::partial_sort(order, order.begin() + added, {},
                                 [&](Index f) { return std::pair(-pull[f], f); });
-      std::sort(order.begin(), order.begin() + added);
-      for (const Index f : std::span(order).first(added)) {
-        chosen_.push_back(f);
-        working_.features.push_back(feature_column(table_, f));
-      }
+      choose(std::span(order).first(added));
     }
     sum(workers);
   }

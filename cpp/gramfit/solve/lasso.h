@@ -1,8 +1,11 @@
 // Paths of L1 penalties, and sign constraints, from a Gram or from rows.
 #pragma once
 
+#include <list>
+
 #include "gramfit/gram/passes.h"
 #include "gramfit/solve/active_set.h"
+#include "gramfit/tiles/split.h"
 
 namespace gramfit {
 
@@ -51,10 +54,13 @@ class RowLasso {
  private:
   [[nodiscard]] bool has_all() const { return std::ssize(chosen_) == terms_->features(); }
   void choose_all();
+  void choose(std::span<Index> features);
   void sum(const Workers& workers);
   Solution solve_chosen(double l1, const Workers& workers);
   Solution expanded(Solution part);
-  [[nodiscard]] VectorXd pulls(const Solution& solution, const Workers& workers) const;
+  [[nodiscard]] MatrixXd dense_pulls(const MatrixXd& coef, const Workers& workers) const;
+  MatrixXd sparse_pulls(const Basis& basis, MatrixXd coef, const Workers& workers);
+  VectorXd pulls(const Solution& solution, const Workers& workers);
 
   const Table& table_;
   Rows rows_;
@@ -63,6 +69,9 @@ class RowLasso {
   Basis basis_;                // of all the features
   std::vector<Index> chosen_;  // those of the working set, in the order of its table
   Table working_;
+  std::optional<SplitTable> split_;  // if the table has a sparse block
+  std::list<SparseColumns> copies_;  // of the sparse features in the working set
+  VectorXd sparse_norms_;            // of the columns, in the user's units
   std::optional<Passes> passes_;
   std::optional<GramLasso> lasso_;
   MatrixXd params_;  // the last answer on the working set

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "gramfit/base/matrix.h"
+#include "gramfit/table/absorbed.h"
 #include "gramfit/table/field.h"
 
 namespace gramfit {
@@ -23,6 +25,7 @@ struct Table {
   std::vector<Field> targets;
   std::optional<Field> weights;
   const bool* keep = nullptr;  ///< if not null, rows marked false count as having no weight
+  std::shared_ptr<const Absorbed> absorbed;  ///< if set, only its own basis may be used
 
   [[nodiscard]] Rows all() const { return {.first = 0, .count = rows}; }
   [[nodiscard]] bool weighted() const { return weights || keep != nullptr; }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "gramfit/tiles/scan.h"
+#include "gramfit/tiles/split.h"
 
 namespace gramfit {
 namespace {
@@ -94,6 +95,27 @@ Basis basis_of(const Extents& extents, const Table& table, std::shared_ptr<const
   return basis;
 }
 
+using Centring = Basis (*)(const Table&, Rows, const std::shared_ptr<const Terms>&, const Workers&);
+
+/// The dense block is centred. A sparse matrix is only scaled, by each column's largest value.
+Basis basis_in_blocks(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
+                      Centring centre, const Workers& workers) {
+  SplitTable split(table);
+  const Basis dense =
+      centre(split.dense, rows, Terms::linear(total_width(split.dense.features)), workers);
+  Basis basis{terms, std::vector<Basis::Axis>(table.variables()), dense.weight_exponent};
+  for (Index v = 0; v < dense.variables(); ++v) basis.axes[split.variables[v]] = dense.axes[v];
+  split.forget_dummies();
+  std::vector<double> largest(terms->features());
+  each_nonzero(split, rows, false, [&](Index, Index feature, double value) {
+    largest[feature] = std::max(largest[feature], std::abs(value));
+  });
+  for (Index f = 0; f < terms->features(); ++f) {
+    if (largest[f] > 0) basis.axes[f].exponent = normalising_exponent(largest[f]);
+  }
+  return basis;
+}
+
 }  // namespace
 
 Rows spread_sample(Rows rows, std::span<Index> picks) {
@@ -112,6 +134,7 @@ Rows spread_sample(Rows rows, std::span<Index> picks) {
 
 Basis centred_basis(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                     const Workers& workers) {
+  if (has_sparse_block(table)) return basis_in_blocks(table, rows, terms, centred_basis, workers);
   const Extents empty{std::vector<Extent>(table.variables())};
   if (rows.count == 0) return basis_of(empty, table, terms);
   Reduction<Extents> total(scan_blocks(table, rows).count());
@@ -129,6 +152,7 @@ Basis centred_basis(const Table& table, Rows rows, const std::shared_ptr<const T
 
 Basis sampled_basis(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
                     const Workers& workers) {
+  if (has_sparse_block(table)) return basis_in_blocks(table, rows, terms, sampled_basis, workers);
   // The squared errors of all the shifts add up in the conditioning, so more of them need more
   // rows. Few rows leave few digits at stake, and little time for the sample.
   constexpr Index kSample = 64;

@@ -18,6 +18,43 @@ void raise_to_powers(const Terms& terms, Tile<Scalar>& tile) {
   }
 }
 
+/// Takes from each column the effects of each row's levels.
+template <class Scalar>
+void subtract_effects(const Absorbed& absorbed, Rows rows, Tile<Scalar>& tile) {
+  const Index columns = tile.columns();
+  const Index stride = level_stride(columns);
+  for (Index f = 0; f < absorbed.factors.factors() && absorbed.high != nullptr; ++f) {
+    const Level* codes = absorbed.factors.codes[f];
+    const Index first = absorbed.factors.starts[f];
+    const auto place = [&](Index i) {
+      return (first + codes[rows[std::min(i, rows.count - 1)]]) * stride;
+    };
+    for (Index i = 0; i < rows.count; ++i) __builtin_prefetch(absorbed.high + place(i));
+    for (Index i = 0; i < rows.count; i += kLanes) {
+      std::array<Index, kLanes> places;  // NOLINT(*-member-init): filled next
+      for (Index k = 0; k < kLanes; ++k) places[k] = place(i + k);
+      for (Index q = 0; q < stride; q += 4) {
+        const auto subtract = [&](const double* effects) {
+          const auto parts = load_columns<double, 4>(
+              [&](Index k) { return reinterpret_cast<const std::byte*>(effects + places[k] + q); });
+          for (Index c = 0; c < 4 && q + c < columns; ++c) {
+            const auto column = tile.column(q + c);
+            column.set(i, column[i] + -parts[c]);
+          }
+        };
+        subtract(absorbed.high);
+        if (kIsDd<Scalar> && absorbed.low != nullptr) subtract(absorbed.low);
+      }
+    }
+  }
+  const auto clear = [&](auto&& block) {
+    block(tile.high).setZero();
+    if constexpr (kIsDd<Scalar>) block(tile.low).setZero();
+  };
+  clear([&](MatrixXd& part) { return part.middleRows(tile.rows, tile.padded - tile.rows); });
+  for (const Index j : absorbed.explained) clear([&](MatrixXd& part) { return part.col(j); });
+}
+
 /// Counts the rows with weight and sums the logarithms of their root weights, at the price of one
 /// logarithm: significands are multiplied, and exponents added.
 template <class Scalar>
@@ -132,6 +169,7 @@ template <class Scalar>
 void Design::fill(Rows rows, Tile<Scalar>& tile) const {
   read(rows, tile);
   raise_to_powers(*basis_.terms, tile);
+  if (table_.absorbed) subtract_effects(*table_.absorbed, rows, tile);
   if (table_.weighted()) weigh(columns(), tile);
 }
 

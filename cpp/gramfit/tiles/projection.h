@@ -17,6 +17,11 @@ inline ResidualsOf residuals_after(Index before, Index count) {
   return targets;
 }
 
+/// For a table with a sparse block, the same outputs once its sparse features are not shifted.
+/// Nothing, if it has none, or if that would make them cancel.
+std::optional<Matrix<Dd>> unshifted_outputs(const Table& table, const Basis& basis,
+                                            const Combination& outputs);
+
 class Projection {
  public:
   /// Borrows the table and the basis. With `skip_zeros` off, a NaN in any feature shows.

@@ -92,6 +92,19 @@ struct Tile {
     return {high.col(j).data(), kIsDd<Scalar> ? low.col(j).data() : nullptr};
   }
 
+  [[nodiscard]] Scalar at(Index i, Index j) const {
+    if constexpr (kIsDd<Scalar>) {
+      return {high(i, j), low(i, j)};
+    } else {
+      return high(i, j);
+    }
+  }
+
+  void set(Index i, Index j, Scalar value) {
+    high(i, j) = rounded(value);
+    if constexpr (kIsDd<Scalar>) low(i, j) = value.low;
+  }
+
   /// Column j rounded to float64, without the padding.
   auto values(Index j) { return high.col(j).head(rows).array(); }
 };

@@ -37,10 +37,6 @@ class Arguments:
         if is_frame(X):
             table, _ = self._columns["X"] = columns_of(X, "X")
         elif type(X) is not np.ndarray:
-            if hasattr(X, "collect"):
-                raise TypeError(
-                    "X is a lazy frame; pass X.collect(), or an iterable of its batches"
-                )
             refuse_dask("X", X)
         self._features = table
         for name, value in others.items():
@@ -63,13 +59,13 @@ class Arguments:
             check_aligned(self._values)
 
     def features(
-        self, categorical: dict[Hashable, Any] | None, like: Schema | None, partial: bool
+        self, categorical: dict[Hashable, Any] | None, like: Schema | None
     ) -> tuple[list[Field | Labels], Schema, int]:
         """Return the columns of X, their schema, and the number of rows.
 
         The schema has the levels that were spelled out or that `like` has, and None for the rest.
         """
-        X = self._values["X"]
+        X, self.spelled = self._values["X"], spelled_out(categorical)
         if "X" not in self._columns:
             if any(like.levels) if like else categorical is not None:
                 raise TypeError(
@@ -97,7 +93,7 @@ class Arguments:
         fields = [
             view
             if name not in declared and (view := plain_view(column)) is not None
-            else read_feature(column, name, declared, like is not None, partial)
+            else read_feature(column, name, declared, like is not None)
             for name, column in columns.items()
         ]
         return fields, schema, len(X)
@@ -150,14 +146,18 @@ class Arguments:
             return None
         if name in self._columns:
             columns = [column_labels(s, name) for s in self._columns[name][0].values()]
-            if not columns or (len(columns) > 1 and name != "groups"):
-                why = "; clustering in several ways at once is not available" * (name == "clusters")
-                raise ValueError(f"{name} takes one column, but has {len(columns)}{why}")
+            if not columns or (len(columns) > 1 and name == "folds"):
+                raise ValueError(f"{name} takes one column, but has {len(columns)}")
             labels = columns[0] if len(columns) == 1 else crossed(columns)
         else:
             labels = read_labels(self._values[name], name)
         _check_rows(name, len(labels.codes), rows)
         return labels
+
+
+def spelled_out(categorical: dict[Hashable, Any] | None) -> set[Hashable]:
+    """The columns whose levels were given, and which can therefore have no others."""
+    return {name for name, levels in (categorical or {}).items() if levels is not None}
 
 
 def as_table(X: Any, like: Schema) -> Any:

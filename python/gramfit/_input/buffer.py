@@ -11,6 +11,9 @@ from gramfit._input.schema import Schema
 #: This much stays in the second cache, and takes several times a call's fixed cost to sum.
 _BYTES = 2**20
 
+#: With many levels a buffer grows to this, which is still less than their Gram takes to merge.
+_MOST_BYTES = 2**25
+
 #: Merging a Gram and checking its conditioning cost as much as summing a few rows for each of its
 #: terms. So the buffer takes the larger number of them, or the smaller if that would exceed a size.
 _ROWS_PER_TERM, _LEAST_ROWS_PER_TERM, _MOST_BYTES = 16, 4, 2**26
@@ -23,10 +26,13 @@ _MOST_DEGREE, _MOST_PRODUCTS = 8, 10**8
 def capacity_for(data: Data, terms: int, degree: int) -> int:
     """How many rows like these a buffer should hold, which may be none."""
     columns = max(terms, data.schema.width) + data.schema.n_targets
+    stored = data.schema.width + data.schema.n_targets
     sparse = data.features and isinstance(data.features[0], Compressed)
     if sparse or degree > _MOST_DEGREE or terms * columns > _MOST_PRODUCTS:
         return 0
     wanted = min(_ROWS_PER_TERM * terms, _MOST_BYTES // (8 * columns))
+    if any(data.schema.levels):  # dummies are quick to sum, and their Gram no quicker to merge
+        return min(max(_BYTES // (8 * stored), terms**2), _MOST_BYTES // (8 * stored))
     return max(_BYTES // (8 * columns), wanted, _LEAST_ROWS_PER_TERM * terms)
 
 
@@ -66,6 +72,26 @@ class Buffer:
             first = field.chunks[0] if type(field) is Chunked else field
             array = np.empty_like(first, shape=(capacity, *first.shape[1:]))
             self._fields.append(array if first is field else Chunked([array], *field[1:]))
+
+    def widened(self, like: Data, capacity: int, rows: int) -> "Buffer | None":
+        """A copy of so many rows, coded by the further levels of `like`, if only those differ."""
+        held, schema = self.first(rows), like.schema
+        grown = schema != self.schema == schema._replace(levels=self.schema.levels)
+        if not grown or rows > capacity:
+            return None
+        features = list(held.features)
+        for j, (old, new) in enumerate(zip(self.schema.levels, schema.levels, strict=True)):
+            ours, theirs = features[j], like.features[j]
+            if old != new and isinstance(ours, Chunked) and isinstance(theirs, Chunked):
+                full, places = schema.is_full(j), {level: i for i, level in enumerate(new or ())}
+                recoded = np.array([0] * full + [places[level] + full for level in old or ()] + [0])
+                features[j] = theirs._replace(chunks=[recoded.take(ours.chunks[0], mode="clip")])
+        held = held._replace(features=tuple(features), schema=schema)
+        buffer = Buffer(like, capacity, None)
+        if layout_of(held) != buffer.layout:
+            return None
+        buffer.write(held, 0)
+        return buffer
 
     def write(self, data: Data, start: int) -> None:
         rows = slice(start, start + data.rows)

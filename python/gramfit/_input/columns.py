@@ -14,7 +14,7 @@ import numpy as np
 from gramfit._arrays import Array
 from gramfit._input.containers import library_of
 from gramfit._input.fields import Field
-from gramfit._input.labels import Labels, read_labels
+from gramfit._input.labels import Labels, Listed, read_labels
 from gramfit._input.schema import place_of
 
 Column: TypeAlias = Any  # a library's own series, or an array if pandas holds it as plain numbers
@@ -107,7 +107,7 @@ def check_aligned(arguments: dict[str, Any]) -> None:
 
 
 def read_feature(
-    column: Column, name: Hashable, declared: dict[Hashable, Any], settled: bool, partial: bool
+    column: Column, name: Hashable, declared: dict[Hashable, Any], settled: bool
 ) -> Field | Labels:
     """Labels if `declared` has the name, or if the type says so and nothing is `settled` yet."""
     from gramfit._input import frames
@@ -115,12 +115,8 @@ def read_feature(
     series, place = frames.wrapped(column), place_of("X", name)
     if name not in declared and (settled or not frames.is_categorical(series)):
         return frames.series_field(series, place)
-    if partial and declared.get(name) is None and not frames.lists_levels(series):
-        raise ValueError(
-            f"one chunk cannot tell all the levels of column {name!r}; "
-            f"list them with categorical={{{name!r}: [...]}}"
-        )
-    return frames.series_labels(series, place)
+    labels = frames.series_labels(series, place)
+    return Listed(*labels) if frames.lists_levels(series) else labels
 
 
 def column_field(column: Column, name: str) -> Field:

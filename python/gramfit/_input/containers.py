@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gramfit._input.scans import is_scan, scanned
 from gramfit._options import flag
 
 _FRAME_TYPES = {
@@ -45,12 +46,14 @@ def is_name(value: object) -> bool:
 
 
 def refuse_batches(X: Any) -> None:
+    if hasattr(type(X), "collect"):
+        raise TypeError("X is a lazy frame, but this call needs its rows; pass X.collect()")
     first = X[0] if isinstance(X, list | tuple) and X else None
     paired = isinstance(first, tuple) and first and getattr(first[0], "shape", ())
-    if isinstance(X, Iterator) or paired or hasattr(first, "columns"):
+    if isinstance(X, Iterator) or paired or hasattr(first, "columns") or is_scan(X):
         raise TypeError(
             f"X is a {type(X).__name__} of batches, but this call needs its rows in one table. "
-            "least_squares, gradient_descent and sgd read batches that hold their own y"
+            "least_squares, gradient_descent, sgd and score read batches that hold their own y"
         )
 
 
@@ -65,7 +68,7 @@ def refuse_dask(name: str, value: object) -> None:
         raise TypeError(
             f"{name} is a Dask collection, but this call needs its rows in memory; pass "
             f"{name}.compute() if they fit. least_squares, gradient_descent, Gram.update and "
-            "Fit.predict work block by block when X is a Dask array or data frame"
+            "a fit's predict, score and mse work by blocks when X is a Dask array or data frame"
         )
 
 
@@ -73,14 +76,16 @@ def is_stream(X: Any, y: Any) -> bool:
     """Whether X is an iterable of batches rather than a table of rows."""
     if (y is not None and not is_name(y)) or isinstance(X, str | bytes | Mapping):
         return False
-    return isinstance(X, Iterable) and not (is_frame(X) or is_dask(X) or hasattr(X, "shape"))
+    if is_frame(X) or is_dask(X):
+        return False
+    return is_scan(X) or (isinstance(X, Iterable) and not hasattr(X, "shape"))
 
 
 def batches(stream: Iterable[Any], y: Any, weights: Any) -> Iterator[tuple[Any, Any, Any]]:
     """Yield (X, y, weights) for each batch."""
     if weights is not None and not is_name(weights):
         raise TypeError("with batches, weights must be a column's name, or each batch's third item")
-    for index, batch in enumerate(stream):
+    for index, batch in enumerate(scanned(stream) if is_scan(stream) else stream):
         if y is not None:
             yield batch, y, weights
         elif isinstance(batch, (tuple, list)) and len(batch) in (2, 3):

@@ -18,19 +18,35 @@ from gramfit._input.containers import in_batch, is_dask, is_name, progress_bar
 
 _T = TypeVar("_T")
 _UNORDERED = re.compile("diskshuffle|shuffle-barrier")  # in the keys of Dask's tasks
+_LARGE_GRAPH = "distributed.admin.large-graph-warning-threshold"
 _FAN_IN = 8  # Grams added by one task, as in Dask's own reductions of data frames
 
 
 def sum_blocks(
-    of_block: Callable[..., _T], add: Callable[[_T, _T], _T], rows: tuple[Any, ...], progress: bool
+    of_block: Callable[..., _T],
+    add: Callable[[_T, _T], _T],
+    X: Any,
+    others: dict[str, Any],
+    progress: bool,
 ) -> _T:
-    """Add up `of_block(X, y, weights)` in a fixed tree. `rows` are the whole X, y and weights."""
-    leaf, branch = dask.delayed(partial(_in_block, of_block)), dask.delayed(partial(reduce, add))
-    level = leaves = [leaf(index, *block) for index, block in enumerate(_blocks(*rows))]
+    """Add up `of_block(X, *others.values())` in a fixed tree that keeps the blocks in order."""
+    leaf, branch = dask.delayed(_in_block), dask.delayed(partial(reduce, add))
+    shared = dask.delayed(_Shared(of_block), traverse=False)
+    blocks = enumerate(_blocks(X, others))
+    level = leaves = [leaf(shared, index, *block) for index, block in blocks]
     while len(level) > 1:
         level = [branch(level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-    total: _T = _compute_with_bar(level[0], leaves) if progress else level[0].compute()
+    # The effects of millions of levels make a large graph, and have to reach the workers somehow.
+    with dask.config.set({_LARGE_GRAPH: "1TB"} if dask.config.get(_LARGE_GRAPH, None) else {}):
+        total: _T = _compute_with_bar(level[0], leaves) if progress else level[0].compute()
     return total
+
+
+class _Shared:
+    """Holds a function that is sent to each worker once, with all that it is bound to."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
 
 
 def map_rows(predict: Callable[[Any], Any], X: Any, names: list[str]) -> Any:
@@ -47,9 +63,9 @@ def map_rows(predict: Callable[[Any], Any], X: Any, names: list[str]) -> Any:
     )
 
 
-def _in_block(of_block: Callable[..., _T], index: int, *block: Any) -> _T:
+def _in_block(of_block: _Shared, index: int, *block: Any) -> Any:
     try:
-        return of_block(*block)
+        return of_block.function(*block)
     except Exception as error:
         in_batch(error, index, "block")
         raise
@@ -81,12 +97,11 @@ def _by_rows(name: str, collection: Any) -> Any:
     raise TypeError(f"{name} must be a Dask array or data frame, not a {type(collection).__name__}")
 
 
-def _blocks(X: Any, y: Any, weights: Any) -> list[tuple[Any, Any, Any]]:
-    """(X, y, weights) for each block of X's rows."""
-    if y is None:
+def _blocks(X: Any, given: dict[str, Any]) -> list[tuple[Any, ...]]:
+    """X and the other arguments, for each block of X's rows."""
+    if given["y"] is None:
         raise TypeError("y is required with a Dask collection")
     X = _by_rows("X", X)
-    given = {"y": y, "weights": weights}
     per_row = {name: v for name, v in given.items() if v is not None and not is_name(v)}
     # Optimised one by one, collections would each repeat the tasks that they share, and frames
     # read from files could end up partitioned differently.
@@ -100,7 +115,7 @@ def _blocks(X: Any, y: Any, weights: Any) -> list[tuple[Any, Any, Any]]:
                 f"X and {name} do not come from one shuffle, such as a merge or a sort, so their "
                 f"rows may be in different orders; pass one frame, and name its column as {name}"
             )
-    return list(zip(x_blocks, columns["y"], columns["weights"], strict=True))
+    return list(zip(x_blocks, *columns.values(), strict=True))
 
 
 def _split_like(X: Any, name: str, value: Any) -> list[Any]:

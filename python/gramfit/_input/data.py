@@ -10,8 +10,10 @@ from gramfit._arrays import Floats, Mask
 from gramfit._errors import BadValue
 from gramfit._input.arguments import Arguments
 from gramfit._input.containers import is_frame, refuse_batches
+from gramfit._input.factors import Factors, Within
 from gramfit._input.fields import Chunked, Field, kind_of
-from gramfit._input.labels import Labels, warn_of_lookalikes
+from gramfit._input.growth import joint_levels
+from gramfit._input.labels import Labels, Listed, warn_of_lookalikes
 from gramfit._input.plain import read_plain
 from gramfit._input.schema import Schema, clash, kind_at, place_of
 from gramfit._native import core
@@ -22,7 +24,7 @@ DROP_HINT = '; missing="drop" leaves such rows out'
 
 
 class Data(NamedTuple):
-    """The core reads the first five members by position."""
+    """The core reads the first five members and the last by position."""
 
     rows: int
     features: tuple[Field, ...]  # a field holds one column or several
@@ -32,6 +34,8 @@ class Data(NamedTuple):
     schema: Schema
     labels: Labels | None = None
     times: Field | None = None
+    factors: Factors | None = None  # as labels
+    within: Within | None = None
 
     @property
     def n_dropped(self) -> int:
@@ -81,15 +85,25 @@ class Data(NamedTuple):
 class Reader(NamedTuple):
     options: Options
     like: Schema | None = None  # match the columns and levels of earlier data
-    partial: bool = False  # this is one chunk of many: it may be empty, and cannot settle levels
-    closed: bool = False  # a column that `like` lacks is an error, rather than ignored
+    partial: bool = False  # this is one chunk of many: it may be empty
+    closed: bool = (
+        False  # a column that `like` lacks is an error, and a level that it lacks is added
+    )
     lenient: bool = False  # a row with a level that `like` lacks is left out, rather than an error
 
-    def read(self, X: Any, y: Any, weights: Any = None, times: Any = None, **labels: Any) -> Data:
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        times: Any = None,
+        factors: Factors | None = None,
+        **labels: Any,
+    ) -> Data:
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
         simple = self.options.missing == "raise" and self.options.categorical is None
         simple = simple and self.options.formula is None
-        if simple and times is None and all(value is None for value in labels.values()):
+        if simple and times is factors is None and all(value is None for value in labels.values()):
             plain = read_plain(X, y, weights, self.like)
             if plain:
                 return Data(*plain)
@@ -99,16 +113,15 @@ class Reader(NamedTuple):
             raise TypeError("y is required, unless X is an iterable of (X, y) batches")
         label_name = next(iter(labels), "labels")
         declared = (self.like.columns if self.like else self.options.categorical) or ()
-        others = {"y": y, "weights": weights, **labels, "times": times}
+        named = factors.arguments() if factors else {}
+        others = {"y": y, "weights": weights, **labels, **named, "times": times}
         if self.options.formula is None:
             arguments = Arguments(X, others, declared)
         else:
             from gramfit._input.formula.arguments import FormulaArguments
 
             arguments = FormulaArguments(self.options.formula, X, others, self.closed, self.lenient)
-        features, schema, rows = arguments.features(
-            self.options.categorical, self.like, self.partial
-        )
+        features, schema, rows = arguments.features(self.options.categorical, self.like)
         if self.closed and schema.columns is not None:
             arguments.refuse_features_beyond(schema.columns)
         targets: tuple[Field, ...] = ()
@@ -124,14 +137,15 @@ class Reader(NamedTuple):
         coded = {}
         if "any" in kinds:  # which is the kind of labels
             fields = (field for field in features if not isinstance(field, Labels))
-            named = zip(schema.columns or (), features, strict=False)
-            coded = {place_of("X", name): f for name, f in named if isinstance(f, Labels)}
+            pairs = zip(schema.columns or (), features, strict=False)
+            coded = {place_of("X", name): f for name, f in pairs if isinstance(f, Labels)}
         differ = kinds != schema.kinds or y_kinds not in ((), schema.y_kinds)
         if differ and not (self.like and self.like.y_kinds):
             schema = schema._replace(y_shape=y_shape, y_names=y_names, kinds=kinds, y_kinds=y_kinds)
             differ = False
         elif (y_shape, y_names) != (schema.y_shape, schema.y_names):
             schema = schema._replace(y_shape=y_shape, y_names=y_names)
+        levels: dict[str, Any] = {name: arguments.labels(name, rows) for name in named}
         data = Data(
             rows,
             tuple(fields),
@@ -141,13 +155,14 @@ class Reader(NamedTuple):
             schema,
             arguments.labels(label_name, rows),
             arguments.column("times", rows),
+            factors and factors.holding(list(levels.values())),
         )
         if differ:
             places = [place_of("X", name) for name in schema.columns or range(len(features))]
             powers = self.closed and self.options.degree > 1
             _check_kinds(data, features, schema.kinds, places, powers)
             _check_kinds(data, targets, schema.y_kinds, schema.y_places(), powers=False)
-        labelled = coded | {label_name: data.labels} if data.labels else coded
+        labelled = coded | levels | ({label_name: data.labels} if data.labels else {})
         if self.options.missing == "drop":
             data = self._without_missing(data, labelled)
             if data.n_dropped == rows and schema.columns and not (self.like or self.partial):
@@ -158,7 +173,7 @@ class Reader(NamedTuple):
             data = data.only(arguments.usable)
         for known, column in zip(schema.levels, features, strict=False) if self.lenient else ():
             data = data.only(column.within(known)) if isinstance(column, Labels) else data
-        return self._with_dummies(data, features) if coded else data
+        return self._with_dummies(data, features, arguments.spelled) if coded else data
 
     def _without_missing(self, data: Data, coded: dict[str, Labels]) -> Data:
         keep = np.ones(data.rows, bool)
@@ -169,8 +184,10 @@ class Reader(NamedTuple):
             keep &= labels.codes >= 0
         return data if keep.all() else data._replace(keep=keep)
 
-    def _with_dummies(self, data: Data, columns: list[Field | Labels]) -> Data:
-        """A whole data set has the levels that its live rows hold, unless they were spelled out."""
+    def _with_dummies(
+        self, data: Data, columns: list[Field | Labels], spelled: set[Hashable]
+    ) -> Data:
+        """The levels are those that live rows hold, or that a chunk's type lists, or as spelled."""
         schema, live = data.schema, data.live()
         fields: list[Field] = []
         levels: list[tuple[Hashable, ...] | None] = []
@@ -179,17 +196,20 @@ class Reader(NamedTuple):
         ):  # its dummies take the intercept's place
             full = next(j for j, column in enumerate(columns) if isinstance(column, Labels))
             schema = schema._replace(full=full)
-        for name, known, column in zip(schema.columns or (), schema.levels, columns, strict=True):
+        for name, given, column in zip(schema.columns or (), schema.levels, columns, strict=True):
             if not isinstance(column, Labels):
                 fields.append(column)
                 levels.append(None)
                 continue
-            if known is None:
-                codes, keys = column if self.partial else column.only_seen(live)
-                known = tuple(keys.tolist())
-                warn_of_lookalikes(known, place_of("X", name))
-            else:
-                codes = column.among(known, place_of("X", name), live)
+            place, found, known = place_of("X", name), None, given or ()
+            if given is None or (self.closed and name not in spelled):
+                listed = self.partial and isinstance(column, Listed)
+                codes, keys = column if listed else column.only_seen(live)
+                found = tuple(keys.tolist())
+                if (joint := joint_levels(known, found)) != known:
+                    warn_of_lookalikes(known := joint, place)
+            if known != found:
+                codes = column.among(known, place, live)
             if schema.is_full(len(fields)):  # the core gives a dummy to each code from 1 on
                 fields.append(Chunked([codes + 1], dummies=len(known)))
             else:

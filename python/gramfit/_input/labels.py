@@ -51,6 +51,12 @@ class Labels(NamedTuple):
         return np.maximum(codes, -1)
 
 
+class Listed(Labels):
+    """Labels whose type lists its levels, whether or not a row holds them."""
+
+    __slots__ = ()
+
+
 def read_labels(value: Any, name: str) -> Labels:
     """Code a one-dimensional array-like by its sorted distinct values."""
     array = np.asarray(value)

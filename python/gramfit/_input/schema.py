@@ -1,5 +1,6 @@
 """What a fit remembers of its input's columns."""
 
+import reprlib
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Schema(NamedTuple):
     y_kinds: tuple[str, ...] = ("number",)
     full: int | None = None  # the categorical column whose first level has a dummy too
     design: Design | None = None  # after a formula, whose terms are products of these columns
+    absorbed: tuple[Hashable, ...] = ()  # the factors whose effects stand for the intercept
 
     def is_full(self, column: int) -> bool:
         """Whether a categorical column's first level has a dummy too."""
@@ -83,7 +85,10 @@ class Schema(NamedTuple):
             return f"columns {self.columns or 'unnamed'} against {other.columns or 'unnamed'}"
         for column, ours, theirs in zip(self.columns or (), self.levels, other.levels, strict=True):
             if ours != theirs:
-                return f"column {column!r} has levels {ours} against {theirs}"
+                return (
+                    f"column {column!r} has levels {reprlib.repr(ours)} against "
+                    f"{reprlib.repr(theirs)}; list the same for both with categorical="
+                )
         if self.y_shape != other.y_shape:
             return f"rows of y of shape {self.y_shape} against {other.y_shape}"
         if self.y_shape and self.y_names and other.y_names and self.y_names != other.y_names:

@@ -86,6 +86,7 @@ def _fitted_rows(estimate: Estimate, X: Any, y: Any, weights: Any) -> Data:
     _refuse_two_stage(estimate, "influence and breusch_pagan")
     if weights is None and model.schema.design:
         weights = model.schema.design.weights
+    estimate.refuse_absorbed("a measure of influence")
     if estimate.weighted and weights is None:
         raise ValueError("the fit is weighted, so this needs its weights= too")
     data = estimate.read_labelled(X, y, weights)

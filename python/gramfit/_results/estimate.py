@@ -7,8 +7,10 @@ import numpy as np
 from gramfit._arrays import Array, Floats, Indices, frozen
 from gramfit._errors import AccuracyWarning, RankWarning, UnavailableError, warn
 from gramfit._input.data import Data
+from gramfit._input.factors import Factors
 from gramfit._model import Model
 from gramfit._native import core
+from gramfit._results.effects import Absorbed
 
 PROMISED_DIGITS = 11
 STATUSES = np.array(["ok", "too few rows", "rank deficient", "beyond float64"], object)
@@ -55,6 +57,7 @@ class Estimate(NamedTuple):
     history: History | None = None
     robust: Covariance | None = None
     known: bool = False  # the weights are the true precisions, so that σ is 1
+    absorbed: Absorbed | None = None
 
     @property
     def iterative(self) -> bool:
@@ -84,28 +87,46 @@ class Estimate(NamedTuple):
         threads = self.model.threads(data.rows)
         if not self.solution.predict(data, out, threads):
             data.check_values(threads)
+        if self.absorbed:
+            out += self.absorbed.offsets(data)
         if data.keep is not None:
             out[~data.keep] = np.nan
         return out
 
-    def read_labelled(self, X: Any, y: Any, weights: Any, unknown: str = "raise") -> Data:
+    def factors(self, X: Any, absorb: Any) -> Factors | None:
+        """Where new rows have the labels of the absorbed factors."""
+        if self.absorbed:
+            return self.absorbed.wanted(self.model.schema.absorbed, X, absorb)
+        if absorb is not None:
+            raise TypeError("absorb= was given, but the fit has no absorbed effects")
+        return None
+
+    def read(
+        self, X: Any, y: Any, weights: Any, unknown: str = "raise", absorb: Any = None
+    ) -> Data:
+        """New rows, with all that a prediction needs of them."""
+        if self.absorbed is absorb is None:
+            return self.model.read(X, y, weights, unknown)
+        data = self.model.read(X, y, weights, unknown, factors=self.factors(X, absorb))
+        return self.with_known_levels(data, unknown == "nan")
+
+    def with_known_levels(self, data: Data, lenient: bool) -> Data:
+        return self.absorbed.recoded(data, lenient) if self.absorbed else data
+
+    def read_labelled(
+        self, X: Any, y: Any, weights: Any, unknown: str = "raise", absorb: Any = None
+    ) -> Data:
         """Rows with their targets, as the core takes them."""
         if y is None and (y := self.model.options.formula) is None:
             raise TypeError("y is required")
-        return self.model.view(self.model.read(X, y, weights, unknown))
+        return self.model.view(self.read(X, y, weights, unknown, absorb))
 
-    def measure(
-        self, X: Any, y: Any, weights: Any, unknown: str = "raise"
-    ) -> tuple[Floats, core.Gram]:
-        """The residual norms, and the Gram of y alone."""
-        data = self.read_labelled(X, y, weights, unknown)
-        threads = self.model.threads(data.rows)
-        with data.explained():
-            residuals = self.solution.measure(data, threads)
-        constant = core.targets_gram(data, threads)
-        if constant.rows == 0:
-            raise ValueError("no rows are left to score: each is missing or has zero weight")
-        return residuals, constant
+    def refuse_absorbed(self, member: str) -> None:
+        if self.absorbed:
+            raise UnavailableError(
+                f"{member} needs the variances of the effects, which absorb= never forms; "
+                "name the factors in categorical= for that"
+            )
 
     def residual_norms(self, member: str) -> Floats:
         norms = self.solution.residual_norms
@@ -113,7 +134,8 @@ class Estimate(NamedTuple):
 
     def unknown(self, member: str) -> NoReturn:
         advice = (
-            "an unpenalised least_squares fit has it and its inference, until compact() is called"
+            "an unpenalised least_squares fit of up to 10,000 terms has it and its inference, "
+            "until compact() is called"
             if member in ("rank", "singular_values", "vif")
             else "score() and mse() measure a fit on any data"
         )
@@ -130,9 +152,12 @@ class Estimate(NamedTuple):
         if undetermined := solution.undetermined:
             names = model.term_names()
             trouble = "linearly dependent or constant columns: "
+            if self.absorbed:
+                trouble = "columns that the absorbed effects and the other terms explain: "
+                undetermined = [t for t in undetermined if t]
             trouble += ", ".join(names[t] for t in undetermined[:30])
             trouble += f" and {len(undetermined) - 30} more" * (len(undetermined) > 30)
-        elif not solution.has_gram and solution.rank >= 0 and not model.options.l2:
+        elif not solution.has_gram and 0 <= solution.rank < model.size - 1 and not model.options.l2:
             trouble = f"{model.size - 1} terms in {solution.rows} rows have rank {solution.rank}"
         if trouble:
             given = "those of least norm are given" if least_norm else "they depend on init"

@@ -8,12 +8,14 @@ import numpy as np
 
 from gramfit._arrays import Floats, frozen
 from gramfit._errors import UnavailableError
-from gramfit._input.containers import is_dask
+from gramfit._input.containers import is_dask, is_name
 from gramfit._native import core
 from gramfit._options import choice
 from gramfit._results import derivative, diagnostics, hypotheses, storage, summary
+from gramfit._results.effects import Effects
 from gramfit._results.estimate import Estimate, History
 from gramfit._results.inference import Inference, cached, check_level
+from gramfit._results.measure import measure
 from gramfit._results.parameter import Parameter, position
 
 
@@ -62,18 +64,28 @@ class Fit:
     def coef(self) -> Floats:
         """The coefficients of the raw terms: shape (m,), or (m, k) for k targets."""
         if self._estimate.model.schema.design:
-            return self.params[int(self._estimate.model.intercept) :]
+            return self.params[1 - self._estimate.model.first :]
         return self._estimate.solution.user_params(1, not self._estimate.model.schema.y_shape)
 
     @property
     def intercept(self) -> Any:
-        """A float, or one per target; 0 without an intercept."""
-        return self._estimate.per_target(self._estimate.solution.params[0])
+        """A float, or one per target; 0 without an intercept, or with absorbed effects."""
+        intercepts = self._estimate.solution.params[0]
+        return self._estimate.per_target(
+            np.zeros_like(intercepts) if self._estimate.absorbed else intercepts
+        )
+
+    @property
+    def effects(self) -> dict[Hashable, Effects]:
+        """The levels and values of each absorbed factor, by its name or else by its position."""
+        solution, model, absorbed = *self._estimate[:2], self._estimate.absorbed
+        names, flat = model.schema.absorbed, not model.schema.y_shape
+        return absorbed.effects(names, solution.params[0], flat) if absorbed else {}
 
     @property
     def names(self) -> list[str]:
         """The names of the terms that `coef` multiplies."""
-        return self.param_names[self._estimate.model.intercept :]
+        return self.param_names[1 - self._estimate.model.first :]
 
     @property
     def param_names(self) -> list[str]:
@@ -94,6 +106,11 @@ class Fit:
     def n_dropped(self) -> int:
         """The number of rows left out under ``missing="drop"``."""
         return self._estimate.n_dropped
+
+    @property
+    def n_singletons(self) -> int:
+        """The number of rows left out for being alone in a level of an absorbed factor."""
+        return self._estimate.absorbed.n_singletons if self._estimate.absorbed else 0
 
     @property
     def converged(self) -> bool:
@@ -119,8 +136,18 @@ class Fit:
     @property
     def r2(self) -> Any:
         """R² on the training data; NaN for a constant y, and uncentred for a model without one."""
-        self._estimate.residual_norms("r2")
+        norms = self._estimate.residual_norms("r2")
+        if absorbed := self._estimate.absorbed:
+            totals = np.where(absorbed.total_norms > 0, absorbed.total_norms, np.nan)
+            return self._estimate.per_target(1 - (norms / totals) ** 2)
         return self._estimate.per_target(self._estimate.solution.r2(self._centred))
+
+    @property
+    def r2_within(self) -> Any:
+        """R² of what the absorbed effects leave of y, on what they leave of the terms."""
+        if not self._estimate.absorbed:
+            raise UnavailableError("r2_within is that of a fit with absorb=")
+        return self._estimate.per_target(self._estimate.solution.r2(True))
 
     @cached
     def rank(self) -> int:
@@ -131,23 +158,24 @@ class Fit:
     def singular_values(self) -> Floats:
         """Of the weighted features, centred if there is an intercept; the largest first."""
         solution, model = self._estimate.solution, self._estimate.model
-        if not solution.has_gram and solution.rank < 0:
+        if not solution.has_gram and not 0 <= solution.rank < len(self.coef):
             self._estimate.unknown("singular_values")
         root = solution.feature_root(model.intercept, self._estimate.threads)
         if solution.has_gram:
             root = root[:, np.arange(-1, model.size - 1)[model.slopes]]
-        values = np.zeros(min(self.n_rows, model.n_params - model.intercept))
+        values = np.zeros(min(self.n_rows, model.n_params - 1 + model.first))
         found = np.linalg.svd(root, compute_uv=False)[: len(values)]
         values[: len(found)] = found
         return frozen(values)
 
-    def predict(self, X: Any, *, unknown: str = "raise") -> Any:
+    def predict(self, X: Any, *, unknown: str = "raise", absorb: Any = None) -> Any:
         """Return the fitted values at X: shape (n,), or (n, k) for k targets.
 
         A frame's columns are matched by name. Rows with missing values are an error, or NaN if the
         fit was made with ``missing="drop"``. An unseen level is an error, or NaN with
         ``unknown="nan"``. A Dask collection gives a lazy result. One row may also be a dict, a
-        pandas Series or a scalar.
+        pandas Series or a scalar. Absorbed effects are added. Their labels are taken from the
+        columns that were fitted, or from `absorb`.
 
         Examples
         --------
@@ -158,11 +186,14 @@ class Fit:
         if is_dask(X):
             from gramfit._input import dask
 
-            # The scheduler already runs a task on each core.
-            model = model.replace(threads=model.options.threads or 1)
-            predict = partial(Fit(self._estimate._replace(model=model)).predict, unknown=unknown)
+            if absorb is not None and not is_name(absorb):
+                raise TypeError("to predict for a Dask collection, absorb must name its columns")
+            alone = Fit(self._estimate._replace(model=model.alone()))
+            predict = partial(alone.predict, unknown=unknown, absorb=absorb)
             return dask.map_rows(predict, X, self.target_names)
-        return model.shaped(self._estimate.predict(model.read(X, None, None, unknown)))
+        return model.shaped(
+            self._estimate.predict(self._estimate.read(X, None, None, unknown, absorb))
+        )
 
     def derivative(self, X: Any, feature: Hashable = None, *, unknown: str = "raise") -> Floats:
         """Return the slope of the prediction along a numeric column, at each row of X.
@@ -177,20 +208,37 @@ class Fit:
         """
         return derivative.derivative(self._estimate, X, feature, unknown)
 
-    def score(self, X: Any, y: Any = None, weights: Any = None, *, unknown: str = "raise") -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        unknown: str = "raise",
+        absorb: Any = None,
+    ) -> float:
         """Return scikit-learn's R² on (X, y), averaged over the targets; NaN for one row.
 
-        With ``unknown="nan"``, rows with unseen levels are left out, here and in `mse`.
+        Here and in `mse`, X is anything that `least_squares` takes. With ``unknown="nan"``, rows
+        with unseen levels are left out.
 
         Examples
         --------
         >>> gf.least_squares([0, 1, 2], [1, 3, 5]).score([3, 4], [7, 9])
         1.0
         """
-        residuals, constant = self._estimate.measure(X, y, weights, unknown)
+        residuals, constant = measure(self._estimate, X, y, weights, unknown, absorb)
         return core.mean_score(residuals, constant.target_norms()) if constant.rows > 1 else np.nan
 
-    def mse(self, X: Any, y: Any = None, weights: Any = None, *, unknown: str = "raise") -> float:
+    def mse(
+        self,
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        unknown: str = "raise",
+        absorb: Any = None,
+    ) -> float:
         """Return the mean squared error on (X, y), averaged over the targets.
 
         Examples
@@ -198,7 +246,7 @@ class Fit:
         >>> round(gf.least_squares([0, 1, 2], [1, 3, 5]).mse([3, 4], [8, 10]), 9)
         1.0
         """
-        residuals, constant = self._estimate.measure(X, y, weights, unknown)
+        residuals, constant = measure(self._estimate, X, y, weights, unknown, absorb)
         return float(np.mean(residuals**2) / constant.total_weight())
 
     @property
@@ -228,7 +276,7 @@ class Fit:
     def stderr(self) -> Floats:
         """The standard errors of `params`; NaN for those that the data do not determine."""
         inference = self._inference
-        if not inference.solution.has_gram:
+        if not inference.solution.has_gram and inference.rank < len(self.coef):
             return frozen(np.full_like(self.params, np.nan))
         return frozen(inference.model.shaped(inference.standard_errors()))
 
@@ -285,6 +333,7 @@ class Fit:
         >>> low.round(1), high.round(1)
         (array([-2.4]), array([13.4]))
         """
+        self._estimate.refuse_absorbed("predict_interval")
         observed = choice("kind", kind, ("prediction", "mean")) == "prediction"
         inference, model = self._inference, self._estimate.model
         quantile = inference.quantile(level)

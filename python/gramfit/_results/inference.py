@@ -10,7 +10,7 @@ from gramfit._arrays import Floats
 from gramfit._errors import UnavailableError
 from gramfit._input.data import Data
 from gramfit._native import core
-from gramfit._options import choice, integer, number
+from gramfit._options import choice, number
 from gramfit._results.estimate import Covariance, Estimate
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2, "cluster": 0, "HAC": 0}
@@ -68,7 +68,8 @@ class Inference:
             )
         self.solution, self.model, self.robust = estimate.solution, estimate.model, estimate.robust
         self.rank, self.centred = estimate.rank(), estimate.centred
-        self.df_resid = self.solution.rows - self.rank - self.model.intercept
+        constants = estimate.absorbed.parameters() if estimate.absorbed else self.model.intercept
+        self.df_resid = max(self.solution.rows - self.rank - constants, 0)
         self.known = estimate.known
         freedom = self.robust.freedom if self.robust else np.inf if self.known else self.df_resid
         self.freedom = freedom or np.nan
@@ -94,7 +95,10 @@ class Inference:
     @cached
     def classical(self) -> core.Covariance:
         if not self.solution.has_gram:
-            raise UnavailableError("a fit with more terms than rows has no covariance")
+            raise UnavailableError(
+                "a fit with more terms than rows, or with over 10,000 terms, has no covariance; "
+                "with absorb= for its large factors, the other terms get one"
+            )
         return self.solution.covariance(self.model.intercept, self.model.threads(self.model.size))
 
     @property
@@ -161,24 +165,3 @@ class Inference:
             standardised, _, rank, _ = np.linalg.lstsq(root, fit, _VANISHING)
             known = rank == self.df_model and _gaps(unscaled) == gaps
             yield float(standardised @ standardised) if known else np.nan
-
-    def sandwich(self, data: Data, kind: str, lags: int | None) -> Covariance:
-        """A robust covariance, by one more pass over the rows per target."""
-        n, freedom, clusters = self.solution.rows, self.df_resid, None
-        factor = n / freedom if kind == "HC1" and freedom else 1.0
-        if data.labels:
-            codes, keys = data.labels.only_seen(data.live())
-            if len(keys) < 2:
-                raise ValueError("cov_type='cluster' needs at least two clusters")
-            factor = len(keys) / (len(keys) - 1) * (n - 1) / (freedom or 1)
-            clusters, freedom = np.maximum(codes, 0), len(keys) - 1
-        lags = 0 if lags is None else integer("lags", lags, 0, n - 1)
-        if self.df_resid == 0:
-            return self.covariance._replace(kind=kind)
-        power, threads = LEVERAGE_POWERS[kind], self.model.threads(data.rows)
-        results = [
-            self.classical.robust(self.solution, data, k, power, clusters, lags, threads)
-            for k in range(self.model.schema.n_targets)
-        ]
-        scales = [scale * factor**0.5 for _, scale in results]
-        return Covariance(kind, [unscaled for unscaled, _ in results], scales, freedom, factor)

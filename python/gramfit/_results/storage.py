@@ -16,6 +16,7 @@ from gramfit._input.schema import TIMES, Schema
 from gramfit._model import Model
 from gramfit._native import core
 from gramfit._options import Options, choice, flag, integer
+from gramfit._results.effects import Absorbed
 from gramfit._results.estimate import STATUSES, Covariance, Estimate, Estimates, History
 from gramfit._results.inference import LEVERAGE_POWERS
 from gramfit._results.triangles import packed, unpacked
@@ -51,6 +52,8 @@ def state_of(options: Options, schema: Schema | None, **members: Any) -> State:
         del described["options"]["formula"]
     if schema and (design := described["schema"].pop("design")):
         described["schema"]["design"] = design._asdict()
+    if schema and not schema.absorbed:
+        del described["schema"]["absorbed"]
     members |= {name: packed(members[name]) for name in members.keys() & {"solution", "sums"}}
     return {"format": FORMAT, **described, **members}
 
@@ -61,6 +64,8 @@ def fit_state(estimate: Estimate) -> State:
     if robust := estimate.robust:
         unscaled = list(map(core.state_of, robust.unscaled))
         members["robust"] = robust._asdict() | {"unscaled": unscaled}
+    if absorbed := members.pop("absorbed"):
+        members["absorbed"] = absorbed._asdict()
     if not estimate.known:
         del members["known"]
     model = members.pop("model")
@@ -104,8 +109,36 @@ def restore_fit(stored: State) -> Estimate:
         n_dropped, weighted = _tally(state)
         known = flag("known", state.get("known", False))
         return Estimate(
-            solution, model, n_dropped, weighted, method, converged, steps, history, robust, known
+            solution,
+            model,
+            n_dropped,
+            weighted,
+            method,
+            converged,
+            steps,
+            history,
+            robust,
+            known,
+            _absorbed(state, model),
         )
+
+
+def _absorbed(state: State, model: Model) -> Absorbed | None:
+    if not (factors := len(model.schema.absorbed)):
+        return None
+    stored, targets = Absorbed(**state["absorbed"]), model.schema.n_targets
+    _require({len(each) for each in stored[:4]} == {factors}, "its factors disagree in number")
+    levels = [_array("levels", keys, keys.dtype, len(keys)) for keys in stored.levels]
+    pairs = list(zip(stored.values, stored.sizes, map(len, levels), strict=True))
+    return Absorbed(
+        list(stored.columns),
+        levels,
+        [_array("effects", values, "f8", count, targets) for values, _, count in pairs],
+        [integer("a factor's size", size, 1, count) for _, size, count in pairs],
+        integer("components", stored.components, 1, stored.sizes[0]),
+        integer("n_singletons", stored.n_singletons, 0),
+        _array("total_norms", stored.total_norms, "f8", targets),
+    )
 
 
 def restore_fits(stored: State) -> Estimates:
@@ -193,7 +226,7 @@ def _options(state: State) -> Options:
 
 
 def _model(state: State) -> Model:
-    stored = {"design": None} | state["schema"]
+    stored = {"design": None, "absorbed": ()} | state["schema"]
     if (design := stored["design"]) is not None:
         stored["design"] = Design(*(design[name] for name in Design._fields))
         thaw(design["state"])

@@ -10,6 +10,7 @@ from gramfit._results.estimate import Estimate
 
 _MEASURES = {
     "r2": "R²",
+    "r2_within": "within R²",
     "r2_adjusted": "adjusted R²",
     "sigma": "residual sd",
     "chi2": "χ²",
@@ -20,6 +21,9 @@ _MEASURES = {
 }
 #: The members of a `Fit` that a report shows, where the fit has them.
 MEMBERS = ["n_rows", "df_resid", "cov_type", *_MEASURES]
+
+#: A factor with more dummies than this shows only its first few, so the other terms stay in sight.
+_MOST_DUMMIES, _FIRST_DUMMIES = 20, 5
 
 
 class Section(NamedTuple):
@@ -53,10 +57,13 @@ def summarise(
     model = estimate.model
     tail = 50 * (1 - level)
     headers = {"stderr": "std err", "low": f"{tail:.4g}%", "high": f"{100 - tail:.4g}%"}
-    sections = []
+    sections, hidden = [], _hidden_rows(model.factors())
     for k, target in enumerate(model.schema.target_names()):
         table = [["", *(headers.get(name, name) for name in columns)]]
         for j, term in enumerate(model.param_names()):
+            if j in hidden:
+                table += [[hidden[j], *[""] * len(columns)]] * bool(hidden[j])
+                continue
             cells = (f"{v[j, k]:.{3 if name in ('t', 'p') else 6}g}" for name, v in columns.items())
             table.append([term, *cells])
         sections.append(
@@ -65,10 +72,25 @@ def summarise(
     return Summary("\n\n".join(map(_as_text, sections)), sections)
 
 
+def _hidden_rows(factors: dict[str, list[int]]) -> dict[int, str]:
+    """The parameters that have no row, with a note in place of each factor's first."""
+    hidden: dict[int, str] = {}
+    for name, places in factors.items():
+        if len(places) > _MOST_DUMMIES and places[-1] not in hidden:
+            rest = places[_FIRST_DUMMIES:]
+            hidden |= dict.fromkeys(rest, "") | {rest[0]: f"… {len(rest):,} more of {name}"}
+    return hidden
+
+
 def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tuple[str, str]]:
-    options, terms = estimate.model.options, estimate.model.n_params - estimate.model.intercept
+    options, terms = estimate.model.options, estimate.model.n_params - 1 + estimate.model.first
     facts = [("rows", f"{members['n_rows']:,}")] if "n_rows" in members else []
     facts += [("rows dropped as missing", f"{estimate.n_dropped:,}")] * bool(estimate.n_dropped)
+    if absorbed := estimate.absorbed:
+        lone = absorbed.n_singletons
+        facts += [("rows dropped as singletons", f"{lone:,}")] * bool(lone)
+        for name, size in zip(estimate.model.schema.absorbed, absorbed.sizes, strict=True):
+            facts.append((f"levels absorbed of {name}", f"{size:,}"))
     facts += [(name, f"{v:g}") for name, v in (("l2", options.l2), ("l1", options.l1)) if v]
     facts += [("constraint", "non-negative")] * options.positive
     if estimate.iterative:
@@ -87,7 +109,8 @@ def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tup
 def aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
     ]
 
 

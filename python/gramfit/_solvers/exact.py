@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from gramfit._errors import BadValue
-from gramfit._input.containers import is_dask, is_stream
 from gramfit._input.data import Data, Reader
+from gramfit._input.factors import Factors
 from gramfit._input.schema import Schema
+from gramfit._input.sources import Source, is_source
 from gramfit._model import Model, make_model
 from gramfit._native import core
-from gramfit._options import Categorical, Options
+from gramfit._options import Categorical, Options, flag
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
-from gramfit._results.inference import Inference, check_cov_options
+from gramfit._results.inference import check_cov_options
 from gramfit._solvers.call import rows_and_options
 from gramfit._solvers.gram import read_pieces
+from gramfit._solvers.several_passes import fit_in_passes
 
 _EXACT = tuple(Estimate._field_defaults.values())[2:]
 
@@ -35,6 +37,7 @@ def least_squares(
     positive: bool = False,
     missing: str = "raise",
     categorical: Categorical = None,
+    absorb: Any = None,
     cov_type: str = "classical",
     clusters: Any = None,
     lags: int | None = None,
@@ -68,9 +71,13 @@ def least_squares(
         What to do with rows that hold NaN or null.
     categorical : list of names, or dict of name to levels, optional
         Columns to code as dummies against their first level, beside those of a categorical dtype.
+    absorb : the names of columns, or arrays of labels of shape (n,); one or a list
+        Factors with an effect for each level, which are fitted without forming their dummies. They
+        take the intercept's place, and are not penalised. See `Fit.effects`.
     cov_type : "classical", "known", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
         "known" takes the weights for the true 1/σ², and does not rescale the errors.
-    clusters : labels of shape (n,) or a column's name, for ``cov_type="cluster"``
+    clusters : as `absorb`, for ``cov_type="cluster"``
+        Several cluster the errors in that many ways at once.
     lags : int, for ``cov_type="HAC"``
     threads : int, optional
         By default ``GRAMFIT_THREADS``, else ``OMP_NUM_THREADS``, else the usable CPUs.
@@ -93,7 +100,7 @@ def least_squares(
     robust = cov_type != "classical" or clusters is not None or lags is not None
     if (
         type(X) is type(y) is np.ndarray
-        and categorical is data is None
+        and categorical is data is absorb is None
         and interactions is positive is robust is False
         and 1 == y.ndim <= X.ndim <= 2
         and len(X) == len(y) > 0
@@ -107,7 +114,7 @@ def least_squares(
         except TypeError:  # an option that cannot be hashed; its own check names it below
             pass
         else:
-            members = (len(y), (X,), (y,), weights, None, model.schema, None, None)
+            members = (len(y), (X,), (y,), weights, None, model.schema, None, None, None, None)
             return Fit(solve_rows(model, tuple.__new__(Data, members), 0))
 
     X, y, options = rows_and_options(locals())
@@ -116,22 +123,21 @@ def least_squares(
         if l2 or l1 or positive:
             raise ValueError(f"{cov_type=} does not hold for a penalised or constrained fit")
     known = cov_type == "known"
-    robust = robust and not known
-    if is_dask(X) or is_stream(X, y):
-        if robust:
-            raise ValueError(f"{cov_type=} needs a second pass, so the rows must be in memory")
+    if absorb is not None or (robust and not known):
+        source = Source(
+            X, y, weights, Factors.given(X, absorb, clusters), flag("progress", progress)
+        )
+        estimate = fit_in_passes(options, source, cov_type, lags, solve_rows)
+    elif is_source(X, y):
         rows = read_pieces(options, X, y, weights, progress)
         if held := rows.unsummed():  # a short stream need not pay for sums that could be merged
             estimate = solve_rows(*held, rows.n_dropped, mergeable=bool(l1 or positive))
         else:
             estimate = rows.total().solve().warn_of_trouble()
     else:
-        data = Reader(options).read(X, y, weights, clusters=clusters)
+        data = Reader(options).read(X, y, weights)
         model = make_model(data.schema, options)
         estimate = solve_rows(model, data, data.n_dropped)
-        if robust:
-            sandwich = Inference(estimate).sandwich(model.view(data), cov_type, lags)
-            estimate = estimate._replace(robust=sandwich)
     if known and not estimate.weighted:
         raise ValueError("cov_type='known' needs weights=, which are then the true 1/σ²")
     return Fit(estimate._replace(known=True) if known else estimate)

@@ -6,10 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramfit._input.arguments import spelled_out
 from gramfit._input.buffer import Buffer, capacity_for, form_of, layout_of
-from gramfit._input.containers import batches, in_batch, is_dask, progress_bar
+from gramfit._input.containers import batches, in_batch, is_dask, is_frame, progress_bar
 from gramfit._input.data import Data, Reader
+from gramfit._input.factors import Factors
 from gramfit._input.fields import kind_of
+from gramfit._input.growth import origins, widened
+from gramfit._input.scans import is_scan
+from gramfit._input.schema import Schema
 from gramfit._model import Model, make_model
 from gramfit._native import core
 from gramfit._options import Categorical, Options, flag
@@ -35,11 +40,21 @@ class Sums(NamedTuple):
     def n_rows(self) -> int:
         return self.gram.rows if self.gram else 0
 
-    def read(self, X: Any, y: Any, weights: Any) -> Data:
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        factors: Factors | None = None,
+        like: Schema | None = None,
+    ) -> Data:
         if y is None:
             raise TypeError("y is required")
-        like = self.model.schema if self.model else None
-        return Reader(self.options, like, partial=True, closed=True).read(X, y, weights)
+        known = self.model.schema if self.model else None
+        like = known._replace(levels=like.levels) if known and like else known
+        return Reader(self.options, like, partial=True, closed=True).read(
+            X, y, weights, factors=factors
+        )
 
     def admitting(self, data: Data) -> "Sums":
         """With the columns of some rows checked and their tallies added, but nothing summed."""
@@ -52,7 +67,7 @@ class Sums(NamedTuple):
             return self
         total = self.admitting(data)
         model = total.settled()
-        gram = model.gram(model.view(data), self.gram)
+        gram = model.gram(model.view(data), total.gram)
         if gram.rows:
             return total._replace(gram=gram)
         # Rows without weight settle the columns, but not their kinds.
@@ -67,16 +82,36 @@ class Sums(NamedTuple):
 
         # The scheduler already runs a task on each core.
         empty = Sums(self.options.replace(threads=self.options.threads or 1), self.model)
-        return self.plus(dask.sum_blocks(empty.plus_rows, Sums.plus, (X, y, weights), progress))
+        return self.plus(
+            dask.sum_blocks(empty.plus_rows, Sums.plus, X, {"y": y, "weights": weights}, progress)
+        )
 
     def plus(self, other: "Sums") -> "Sums":
         for name in ("formula", *_SHAPING):
             if (ours := getattr(self.options, name)) != (theirs := getattr(other.options, name)):
                 raise ValueError(f"these Grams do not add: {name}={ours!r} against {theirs!r}")
         if self.model and other.model:
-            why = self.model.schema.difference(other.model.schema, self.options.degree)
-            if why:
+            fixed = spelled_out(self.options.categorical) | spelled_out(other.options.categorical)
+            ours = widened(self.model.schema, other.model.schema, fixed)
+            if why := ours.difference(
+                widened(other.model.schema, ours, fixed, True), self.options.degree
+            ):
                 raise ValueError(f"these rows do not add to the Gram: {why}")
+            return self.recoded(ours).plus_alike(other.recoded(ours))
+        return self.plus_alike(other)
+
+    def recoded(self, like: Schema) -> "Sums":
+        """The same rows' sums, for levels that include theirs."""
+        old = self.settled()
+        if old.schema.levels == like.levels:
+            return self
+        model, gram = make_model(old.schema._replace(levels=like.levels), self.options), self.gram
+        if gram and self.options.degree:
+            gram = core.recoded(gram, model.terms, origins(old.schema, model.schema))
+        return self._replace(model=model, gram=gram)
+
+    def plus_alike(self, other: "Sums") -> "Sums":
+        """`plus`, for sums that are known to have the same columns."""
         model = other.model if other.gram and not self.gram else self.model or other.model
         gram = self.gram or other.gram
         if model and self.gram and other.gram:
@@ -147,26 +182,35 @@ class Accumulator:
     def unsummed(self) -> tuple[Model, Data] | None:
         """All of the rows, if they are still in the buffer and outnumber the terms."""
         sums, buffer, filled, live = self._state
-        if sums.gram or not buffer or live <= sums.settled().size:
+        if sums.gram or not buffer:
             return None
-        return sums.settled(), buffer.first(filled)
+        model = sums.recoded(buffer.schema).settled()
+        return (model, buffer.first(filled)) if live > model.size else None
 
     def add(self, X: Any, y: Any, weights: Any) -> None:
-        sums, buffer, _, _ = self._state
+        sums, buffer, filled, live = self._state
         form = form_of(X, y, weights)
         if buffer and form and form == buffer.form and 0 < 2 * len(X) <= buffer.capacity:
             # The reader would take longer than the sums do.
-            members = (len(X), (X,), (y,), weights, None, buffer.schema, None, None)
+            members = (len(X), (X,), (y,), weights, None, buffer.schema, None, None, None, None)
             self._hold(tuple.__new__(Data, members), buffer)
         elif is_dask(X):
             self._state = (self._summed().plus_rows(X, y, weights), None, 0, 0)
-        elif (data := sums.read(X, y, weights)).rows:
-            model = sums.model or make_model(data.schema, self.options)
+        elif not is_frame(X) and is_scan(X):
+            more = read_pieces(self.options, X, y, weights, False).total()
+            self._state = (self._summed().plus(more), None, 0, 0)
+        elif (data := sums.read(X, y, weights, like=buffer.schema if buffer else None)).rows:
+            settled = sums.model and sums.model.schema.levels == data.schema.levels
+            model = sums.settled() if settled else make_model(data.schema, self.options)
             capacity = capacity_for(data, model.size, self.options.degree)
             if 2 * data.rows > capacity or self._taken:
                 self._state, self._taken = (self._summed().plus_data(data), None, 0, 0), False
             elif buffer and buffer.layout == layout_of(data):
                 self._hold(data, buffer)
+            elif buffer and (wider := buffer.widened(data, capacity, filled)):
+                data.check_values(self.options.threads)  # before its levels are taken in
+                self._state = (sums, wider, filled, live)
+                self._hold(data, wider)
             else:
                 # Gaps, and numbers where there were booleans, need the reader for every batch.
                 alike = form and data.schema.kinds == (kind_of(X),)
@@ -194,6 +238,7 @@ class Accumulator:
         sums, buffer, filled, _ = self._state
         if not (buffer and filled):
             return sums
+        sums = sums.recoded(buffer.schema)
         model = sums.settled()
         return sums._replace(gram=model.gram(model.view(buffer.first(filled)), sums.gram))
 

@@ -7,10 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gramfit import Fit
-from gramfit._options import choice, number
+from gramfit._options import number
+from gramfit._results.fit import estimate_of
 from gramfit._results.fits import Fits, estimates_of
 from gramfit.plot._canvas import GUIDE, LITERAL, axes, label_axes, legend, tidy_dates
 from gramfit.plot._rows import Target, for_target
+
+#: More rows than this cannot each have a label.
+_MOST_LABELS = 30
 
 
 def coefficients(
@@ -23,13 +27,14 @@ def coefficients(
 ) -> Axes:
     """Plot the coefficients with their confidence intervals, the first at the top.
 
-    A penalised, constrained or iterative fit has no intervals.
+    More than 30 are sorted by size, and only some of them are labelled. A penalised, constrained or
+    iterative fit has no intervals, and neither have absorbed effects.
 
     Parameters
     ----------
     fit : Fit
-    terms : names from ``fit.param_names``, optional
-        By default all but the intercept.
+    terms : names from ``fit.param_names`` or of factors, or one absorbed factor's name, optional
+        By default all but the intercept and, if there are others, the dummies of large factors.
     level : float or None
         The intervals' coverage; None leaves them out.
     target : int or str
@@ -43,20 +48,31 @@ def coefficients(
     >>> [text.get_text() for text in plot.coefficients(fit).get_yticklabels()]
     ['x0', 'x1']
     """
-    shown = _positions(fit, terms)
-    values = for_target(fit, fit.params, target)[shown]
     intervals, label = None, "coefficient"
-    if level is not None and hasattr(fit, "stderr"):
-        intervals = for_target(fit, fit.conf_int(level), target, axis=1)[shown]
-        label += f", with its {100 * level:g}% confidence interval"
+    if isinstance(terms, str | int) and terms in estimate_of(fit).model.schema.absorbed:
+        names, values = fit.effects[terms]
+        values, label = for_target(fit, values, target), f"effect of {terms}"
+    else:
+        shown = _positions(fit, terms)
+        names = np.array(fit.param_names, object)[shown]
+        values = for_target(fit, fit.params, target)[shown]
+        if level is not None and hasattr(fit, "stderr"):
+            intervals = for_target(fit, fit.conf_int(level), target, axis=1)[shown]
+            label += f", with its {100 * level:g}% confidence interval"
 
-    ax, heights = axes(ax), np.arange(len(shown))
-    ax.plot(values, heights, "C0o")
+    ax, heights = axes(ax), np.arange(len(values))
+    crowded = len(values) > _MOST_LABELS
+    order = np.argsort(-values, kind="stable") if crowded else heights
+    style: dict[str, Any] = {"markersize": 2, "rasterized": True} if crowded else {}
+    ax.plot(values[order], heights, "C0o", **style)
     if intervals is not None:
-        ax.hlines(heights, intervals[:, 0], intervals[:, 1], color="C0")
+        faint: dict[str, Any] = {"alpha": 0.3, "linewidth": 0.8} if crowded else {}
+        ax.hlines(heights, intervals[order, 0], intervals[order, 1], color="C0", **faint)
     ax.axvline(0, **GUIDE)
-    ax.set_yticks(heights, [fit.param_names[j] for j in shown], **LITERAL)
-    ax.set_ylim(len(shown) - 0.5, -0.5)
+    ticks = np.linspace(0, heights[-1], _MOST_LABELS // 2).astype(int) if crowded else heights
+    ax.set_yticks(ticks, [str(name) for name in names[order[ticks]]], **LITERAL)
+    margin = max(0.5, len(values) / 100)
+    ax.set_ylim(heights[-1] + margin, -margin)
     label_axes(ax, label, "term")
     return ax
 
@@ -132,9 +148,19 @@ def _place_keys(ax: Axes, keys: Any) -> Any:
 
 def _positions(fit: Fit | Fits, terms: Sequence[str] | None) -> list[int]:
     names = list(fit.param_names)
+    factors = (estimate_of(fit) if isinstance(fit, Fit) else estimates_of(fit)).model.factors()
+    if not names:
+        raise ValueError("the fit has no terms; name an absorbed factor as terms=")
     if terms is None:
-        return list(range(len(names) - len(fit.names), len(names))) or [0]
+        slopes = list(range(len(names) - len(fit.names), len(names)))
+        many = {j for places in factors.values() if len(places) > _MOST_LABELS for j in places}
+        return [j for j in slopes if j not in many] or slopes or [0]
     wanted = [terms] if isinstance(terms, str) else list(terms)
     if not wanted:
         raise ValueError("terms is empty")
-    return [names.index(choice("each of terms", term, tuple(names))) for term in wanted]
+    places = factors | {name: [j] for j, name in enumerate(names)}
+    if unknown := [term for term in wanted if not isinstance(term, str) or term not in places]:
+        known = ", ".join(map(repr, list(places)[:_MOST_LABELS]))
+        more = ", …" * (len(places) > _MOST_LABELS)
+        raise ValueError(f"each of terms must be one of {known}{more}, not {unknown[0]!r}")
+    return [j for term in wanted for j in places[term]]

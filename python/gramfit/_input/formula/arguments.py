@@ -52,7 +52,7 @@ class FormulaArguments(Arguments):
         self._variables: dict[Hashable, Column] = {}
 
     def features(
-        self, categorical: dict[Hashable, Any] | None, like: Schema | None, partial: bool
+        self, categorical: dict[Hashable, Any] | None, like: Schema | None
     ) -> tuple[list[Field | Labels], Schema, int]:
         known = like.design if like else None
         terms, dot = self._terms(known)
@@ -79,7 +79,7 @@ class FormulaArguments(Arguments):
         self._check_rows_stand_alone(expressions)
 
         self._features = self._variables
-        fields, schema, rows = super().features(self._declared, like, partial)
+        fields, schema, rows = super().features(self._declared, like)
         if like:
             return fields, schema, rows
         for name, field in zip(self._variables, fields, strict=True):
