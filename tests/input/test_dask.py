@@ -275,7 +275,6 @@ def test_a_worker_killed_in_mid_fit_changes_no_bit(client, tmp_path):
 
     features = da.from_array(X, 20)
     fit = gf.least_squares(features.map_blocks(load, meta=X[:0]), y, weights=WEIGHTS)
-    client.wait_for_workers(2)  # a cluster that is closed while one restarts can hang
     assert int(victim.read_text()) not in client.run(os.getpid).values()
     assert_same_fit(fit)
     with dask.config.set(scheduler="synchronous"):
