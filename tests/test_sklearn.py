@@ -157,6 +157,8 @@ def test_targets_fitted_together_are_as_if_fitted_alone(kind):
     "cv", [None, 4, ShuffleSplit(3, random_state=0)], ids=["loo", "k", "shuffle"]
 )
 def test_ridge_cv_scores(cv, scoring, weights):
+    if cv is not None and weights is not None and sklearn.__version__.startswith("1.6."):
+        pytest.skip("that release leaves the weights out of a fold's score")
     mine, theirs = (
         e.fit(X, y, weights) for e in twins("RidgeCV", alphas=ALPHAS, cv=cv, scoring=scoring)
     )
@@ -298,7 +300,7 @@ def test_the_features_are_not_copied(kind):
 @pytest.mark.parametrize(
     ("estimator", "arguments", "message"),
     [
-        (ours.Ridge(-1), {}, "'alpha' parameter of Ridge"),
+        (ours.Ridge(-1), {}, "alpha must be at least 0"),
         (ours.ElasticNet(l1_ratio=2), {}, "l1_ratio"),
         (ours.Lasso(), {"sample_weight": np.r_[WEIGHTS[1:], np.nan]}, "weights.*row 441"),
         (ours.Lasso(), {"sample_weight": -WEIGHTS}, "negative"),

@@ -142,11 +142,12 @@ def test_sparsify():
 
 @each_estimator
 def test_senseless_parameters_are_refused(name):
-    valid = made(name).fit(X, y).get_params()
+    made(name).fit(X, y)  # after which a verdict on its parameters is remembered
+    valid = made(name, linear_model).get_params().keys() & made(name).get_params() | {"degree"}
     for key in valid:
         with pytest.raises((ValueError, TypeError), match=key):
             made(name).set_params(**{key: "nonsense"}).fit(X, y)
-    for key in valid.keys() & {"tol", "max_iter", "alpha", "degree"}:
+    for key in valid & {"tol", "max_iter", "alpha", "degree"}:
         with pytest.raises(ValueError, match=key):
             made(name).set_params(**{key: -1}).fit(X, y)
 

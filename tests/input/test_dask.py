@@ -229,7 +229,8 @@ def connection():
 
 @pytest.fixture
 def client(connection):
-    with dask.config.set(scheduler=connection):
+    """Not by naming it in Dask's configuration, which a restarted worker must get as a pickle."""
+    with connection.as_current():
         yield connection
 
 

@@ -283,6 +283,11 @@ def _verdict(*parameters: Any) -> set[bool]:
     return set()
 
 
+def rules_except(kind: Any, name: str) -> dict[str, Any]:
+    """scikit-learn's rules for a class's parameters, but for one on which its releases differ."""
+    return {key: rule for key, rule in kind._parameter_constraints.items() if key != name}  # noqa: SLF001
+
+
 def _compacted(fits: Fit | tuple[Fit, ...]) -> Fit | tuple[Fit, ...]:
     return tuple(fit.compact() for fit in fits) if isinstance(fits, tuple) else fits.compact()
 

@@ -16,7 +16,7 @@ from gramfit._results.fit import Fit, estimate_of
 from gramfit._results.inference import cached
 from gramfit._solvers.exact import solve_rows
 from gramfit._solvers.gram import Sums
-from gramfit.sklearn._base import Adapter, estimator_method
+from gramfit.sklearn._base import Adapter, estimator_method, rules_except
 
 
 def _sums_behind(fit: Fit) -> Sums:
@@ -173,6 +173,8 @@ class Ridge(_Incremental, linear_model.Ridge):  # type: ignore[misc]
     >>> Ridge(alpha=2).fit([[-1], [0], [1]], [99, 100, 101]).coef_
     array([0.5])
     """
+
+    _parameter_constraints = rules_except(linear_model.Ridge, "alpha")
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """The lasso and the elastic net, with their penalties chosen by cross-validation."""
 
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
@@ -9,7 +9,7 @@ from sklearn import linear_model
 from gramfit._arrays import Floats
 from gramfit._options import Options, integer, number
 from gramfit._solvers.trial import Trial
-from gramfit.sklearn._base import estimator_method, refuse_unrouted, splits_of
+from gramfit.sklearn._base import estimator_method, refuse_unrouted, rules_except, splits_of
 from gramfit.sklearn._lasso import Sparsifying
 from gramfit.sklearn._matrix import as_matrix, powers
 
@@ -18,10 +18,6 @@ _LEAST_ALPHA = np.finfo(float).resolution
 
 #: The largest alpha lies this far above its rounded value, so that no coefficient is left at 1e-17.
 _MARGIN = 1 + 1e-12
-
-
-def _without(constraints: dict[str, Any], name: str) -> dict[str, Any]:
-    return {key: value for key, value in constraints.items() if key != name}
 
 
 class _PathCV(Sparsifying):
@@ -133,11 +129,7 @@ class ElasticNetCV(_PathCV, linear_model.ElasticNetCV):  # type: ignore[misc]
     1.0
     """
 
-    # Before scikit-learn 1.7, its rule for `alphas` allowed no count.
-    _parameter_constraints: ClassVar = _without(
-        linear_model.ElasticNetCV._parameter_constraints,  # noqa: SLF001
-        "alphas",
-    )
+    _parameter_constraints = rules_except(linear_model.ElasticNetCV, "alphas")
 
     def __init__(
         self,
@@ -171,7 +163,7 @@ class LassoCV(_PathCV, linear_model.LassoCV):  # type: ignore[misc]
     array([2.5   , 0.25  , 0.025 , 0.0025])
     """
 
-    _parameter_constraints: ClassVar = _without(ElasticNetCV._parameter_constraints, "l1_ratio")  # noqa: SLF001
+    _parameter_constraints = rules_except(linear_model.LassoCV, "alphas")
 
     def __init__(
         self,
