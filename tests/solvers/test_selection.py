@@ -83,7 +83,7 @@ def test_ridge_agrees_with_scikit_learn():
 
 def test_lasso_agrees_with_scikit_learn():
     X, y = load_diabetes(return_X_y=True)
-    theirs = LassoCV(alphas=20, cv=5, tol=1e-13, max_iter=10**6).fit(X, y)
+    theirs = LassoCV(alphas=np.geomspace(2, 0.002, 20), cv=5, tol=1e-13, max_iter=10**6).fit(X, y)
     ours = gf.cross_validate(X, y, l1=theirs.alphas_ * len(y), folds=KFold(5).split(X))
     assert_allclose(ours.fold_mse[0, 0], theirs.mse_path_, rtol=1e-8)
 
