@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import compose, ensemble, feature_selection, inspection, linear_model, multioutput
 from sklearn.base import clone
@@ -53,6 +54,7 @@ HOSTS = {
 
 
 @each_estimator
+@pytest.mark.filterwarnings("ignore:Objective did not converge")  # scikit-learn's, in float32
 @pytest.mark.parametrize("host", HOSTS)
 def test_inside_other_estimators(host, name):
     if (host, name) == ("stacking", "SGDRegressor"):
@@ -160,6 +162,19 @@ def test_senseless_parameters_are_refused(name):
 def test_default_encoders_give_no_warning(encoder, name):
     levels = (np.random.default_rng(0).random((len(y), 3)) < 0.5).astype(int)
     assert np.isfinite(cross_val_score(make_pipeline(encoder, made(name)), levels, y, cv=2)).all()
+
+
+@pytest.mark.parametrize("decades", [0, 8, 60])
+def test_sparse_one_hot_columns_are_summed_exactly(decades):
+    """Dependent columns take exact sums, which the dense route makes by other means."""
+    rng = np.random.default_rng(decades)
+    numbers = rng.normal(size=(3000, 3)) * 10 ** rng.uniform(-decades, 0, (3000, 3))
+    dummies = OneHotEncoder().fit_transform(rng.integers(20, size=(3000, 2)))
+    features = scipy.sparse.hstack([dummies, numbers, 2 * numbers[:, :1]], "csr")
+    target = 1e6 + rng.normal(size=3000)
+    sparse, dense = (ours.LinearRegression().fit(f, target) for f in (features, features.toarray()))
+    assert sparse.rank_ == dense.rank_ == 41
+    assert_allclose(sparse.coef_, dense.coef_, rtol=1e-12)
 
 
 def test_the_functions_still_warn_after_an_estimator_has_failed():

@@ -1,5 +1,6 @@
 #include "gramfit/gram/block_sums.h"
 
+#include "gramfit/base/expansion.h"
 #include "gramfit/gram/exact_sums.h"
 #include "gramfit/gram/level_sums.h"
 #include "gramfit/gram/repetition.h"
@@ -10,11 +11,16 @@ namespace {
 template <class Scalar>
 using Entries = std::vector<Entry<Scalar>>;
 
+template <class Scalar>
+void add_product(Scalar& sum, const Scalar& a, const Scalar& b) {
+  sum = multiply_add(a, b, sum);
+}
+
 /// Adds the products of each sparse term that `owner` has: with the dense columns, by calling
 /// with_dense(entry), and with the sparse terms before it, above the diagonal.
-template <class Scalar, class WithDense>
-void add_entries(const Entries<Scalar>& entries, Owner owner, Matrix<Scalar>& products,
-                 Vector<Scalar>& squares, WithDense with_dense) {
+template <class Scalar, class Sum, class WithDense>
+void add_entries(const Entries<Scalar>& entries, Owner owner, Matrix<Sum>& products,
+                 Vector<Sum>& squares, WithDense with_dense) {
   const Entry<Scalar>* const end = entries.data() + entries.size();
   for (const Entry<Scalar>* first = entries.data(); first != end;) {
     const Entry<Scalar>* last = first + 1;
@@ -22,10 +28,10 @@ void add_entries(const Entries<Scalar>& entries, Owner owner, Matrix<Scalar>& pr
     for (const Entry<Scalar>* a = first; a != last; ++a) {
       if (!owner.owns(a->term)) continue;
       with_dense(*a);
-      squares[a->term] = multiply_add(a->value, a->value, squares[a->term]);
-      Scalar* column = &products(0, a->term);
+      add_product(squares[a->term], a->value, a->value);
+      Sum* column = &products(0, a->term);
       for (const Entry<Scalar>* b = first; b != last; ++b) {
-        if (b->term < a->term) column[b->term] = multiply_add(a->value, b->value, column[b->term]);
+        if (b->term < a->term) add_product(column[b->term], a->value, b->value);
       }
     }
     first = last;
@@ -63,6 +69,69 @@ bool has_cross_tables(const BlockDesign& design, Index terms) {
   const auto& parts = design.split().sparse;
   return parts.size() > 1 || parts[0].field.sparse ||
          terms > design.dense().basis().terms->size() + parts[0].width;
+}
+
+/// The sparse terms' products with each other, with themselves, and with the dense columns.
+template <class Sum>
+struct SparseSums {
+  Matrix<Sum> crossed;
+  Vector<Sum> squares;
+  Matrix<Sum> levels;
+};
+
+/// Each term's values must be exact in Scalar.
+template <class Scalar, class Sum>
+SparseSums<Sum> exact_sparse_sums(const BlockDesign& design, Index terms, Rows rows,
+                                  const Workers& workers) {
+  constexpr Index kSlabTiles = 32;
+  const Design& dense = design.dense();
+  const Index columns = dense.columns();
+  SparseSums<Sum> sums{Matrix<Sum>(terms, terms + dense.basis().targets()), Vector<Sum>(terms),
+                       Matrix<Sum>(columns, terms)};
+  std::vector<std::pair<Matrix<Scalar>, Entries<Scalar>>> slab(kSlabTiles);
+  for (Index first = 0; first < rows.count; first += kSlabTiles * kTileRows) {
+    const Index tiles = std::min(kSlabTiles, ceil_divide(rows.count - first, kTileRows));
+    for_each_task(workers, tiles, [&](Index t) {
+      const Rows part = rows.slice(first + t * kTileRows, kTileRows);
+      Matrix<Scalar>& values = slab[t].first;
+      Tile<Dd> tile(part.count, columns);
+      dense.read(part, tile);
+      values.resize(columns, part.count);
+      for (Index i = 0; i < part.count; ++i) values.col(i) = dense.row<Scalar>(tile, i);
+      NonZeros nonzeros(design.split());
+      design.list(part, nonzeros, [&](Index i, Index j) { return values(j, i); }, slab[t].second);
+    });
+    const Index owners = Owner::needed(workers, 1);
+    for_each_task(workers, owners, [&](Index task) {
+      for (const auto& tile : std::span(slab).first(tiles)) {
+        add_entries(tile.second, {task, owners}, sums.crossed, sums.squares,
+                    [&](const Entry<Scalar>& e) {
+                      for (Index c = 0; c < columns; ++c) {
+                        add_product(sums.levels(c, e.term), e.value, tile.first(c, e.row));
+                      }
+                    });
+      }
+    });
+  }
+  return sums;
+}
+
+/// By expansions where the terms are the stored numbers themselves, and else in Big.
+SparseSums<Big> exact_sparse_sums(const BlockDesign& design, Index terms, Rows rows,
+                                  const Workers& workers) {
+  const Design& dense = design.dense();
+  const Terms& dense_terms = *dense.basis().terms;
+  if (!dense.weighted() && dense_terms.linear() &&
+      terms == dense_terms.size() + design.split().width()) {
+    const auto sums = exact_sparse_sums<Dd, Expansion>(design, terms, rows, workers);
+    const auto lost = [](const auto& some) {
+      return std::any_of(some.data(), some.data() + some.size(), std::mem_fn(&Expansion::lost));
+    };
+    if (!lost(sums.crossed) && !lost(sums.squares) && !lost(sums.levels)) {
+      return {sums.crossed.cast<Big>(), sums.squares.cast<Big>(), sums.levels.cast<Big>()};
+    }
+  }
+  return exact_sparse_sums<Big, Big>(design, terms, rows, workers);
 }
 
 }  // namespace
@@ -127,37 +196,10 @@ template Products sum_blocks(const BlockDesign&, Index, Rows, const std::functio
 
 Sums<Big> exact_block_sums(const BlockDesign& design, Index terms, Rows rows,
                            const Workers& workers) {
-  constexpr Index kSlabTiles = 32;
-  const Design& dense = design.dense();
-  const Index columns = dense.columns();
-  const Index targets = dense.basis().targets();
-  Sums<Big> total{Matrix<Big>(terms, terms + targets)};
-  Matrix<Big> levels(columns, terms);
-  Vector<Big> squares(terms);
-  std::vector<std::pair<Matrix<Big>, Entries<Big>>> slab(kSlabTiles);
-  for (Index first = 0; first < rows.count; first += kSlabTiles * kTileRows) {
-    const Index tiles = std::min(kSlabTiles, ceil_divide(rows.count - first, kTileRows));
-    for_each_task(workers, tiles, [&](Index t) {
-      const Rows part = rows.slice(first + t * kTileRows, kTileRows);
-      Matrix<Big>& values = slab[t].first;
-      Tile<Dd> tile(part.count, columns);
-      dense.read(part, tile);
-      values.resize(columns, part.count);
-      for (Index i = 0; i < part.count; ++i) values.col(i) = dense.row<Big>(tile, i);
-      NonZeros nonzeros(design.split());
-      design.list(part, nonzeros, [&](Index i, Index j) { return values(j, i); }, slab[t].second);
-    });
-    const Index owners = Owner::needed(workers, 1);
-    for_each_task(workers, owners, [&](Index task) {
-      for (const auto& tile : std::span(slab).first(tiles)) {
-        add_entries(tile.second, {task, owners}, total.products, squares, [&](const Entry<Big>& e) {
-          add_multiple(&levels(0, e.term), e.value, &tile.first(0, e.row), columns);
-        });
-      }
-    });
-  }
-  assemble(total, design.columns(), exact_sums(dense, rows, workers), squares,
-           has_cross_tables(design, terms), [&](Index c, Index t) { return levels(c, t); });
+  SparseSums<Big> sparse = exact_sparse_sums(design, terms, rows, workers);
+  Sums<Big> total{std::move(sparse.crossed)};
+  assemble(total, design.columns(), exact_sums(design.dense(), rows, workers), sparse.squares,
+           has_cross_tables(design, terms), [&](Index c, Index t) { return sparse.levels(c, t); });
   total.noise = kLeastNoise<Big> * total.norms();
   return total;
 }
