@@ -126,3 +126,28 @@ def test_the_penalty_at_which_everything_vanishes():
 def test_no_standard_errors_are_offered(options):
     with pytest.raises(gf.UnavailableError):
         _ = gf.least_squares([1, 2, 3, 4], [1, 3, 2, 5], **options).stderr
+
+
+@pytest.mark.parametrize("l2", [1e40, 1e80, 1e200, 1e290])
+@pytest.mark.parametrize("options", [{"l1": 3.0}, {"positive": True}], ids=str)
+@pytest.mark.parametrize("unit", [1, 1e-20])
+def test_a_huge_ridge_leaves_each_pull_over_the_penalty(l2, options, unit):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 4)) * unit
+    targets = (features / unit @ [2, -1, 0, 1] + rng.normal(size=40)) / unit
+    pulls = (features - features.mean(axis=0)).T @ (targets - targets.mean())
+    kept = np.sign(pulls) * (abs(pulls) - 3).clip(0) if "l1" in options else pulls.clip(0)
+    fit = gf.least_squares(features, targets, l2=l2, **options)
+    assert_allclose(fit.coef, kept / l2, rtol=1e-11)
+
+
+def test_a_ridge_that_dwarfs_one_column_alone():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 3))
+    targets = features.sum(axis=1) + rng.normal(size=40)
+    features[:, 1] *= 1e-60
+    ridge = gf.least_squares(features, targets, l2=1)
+    assert (ridge.coef > 0).all()
+    assert_allclose(
+        gf.least_squares(features, targets, l2=1, positive=True).coef, ridge.coef, 1e-11
+    )

@@ -4,50 +4,18 @@
 #include <utility>
 
 #include "gramfit/solve/error.h"
+#include "gramfit/solve/triangular.h"
 
 namespace gramfit {
 namespace {
 
-/// A penalty beyond this holds its coefficient at zero anyway, and products with it stay finite.
+/// Beyond this a penalty leaves its term no part in the fit. Products with it stay finite.
 constexpr double kLargestPenalty = 1e250;
 
 /// A pivot below this share of its column is too rough, in Real, for refinement to converge
 /// quickly.
 template <class Real>
 constexpr double kLeastPivot = 1e6 * kRoundoff<Real>;
-
-/// x ← R⁻ᵀ·x, for the leading x.size() columns of an upper triangular R.
-template <class Real>
-void forward_substitute(const Matrix<Real>& r, Vector<Real>& x) {
-  for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - dot(r.col(j).data(), x.data(), j)) / r(j, j);
-}
-
-/// x ← R⁻¹·x
-template <class Real>
-void back_substitute(const Matrix<Real>& r, Vector<Real>& x) {
-  for (Index j = x.size() - 1; j >= 0; --j) {
-    x[j] /= r(j, j);
-    add_multiple(x.data(), -x[j], r.col(j).data(), j);
-  }
-}
-
-/// Deletes a column of R, and rotates the rest back into a triangle.
-template <class Real>
-void delete_column(Matrix<Real>& r, Index size, Index column) {
-  std::vector<std::pair<Real, Real>> rotations;
-  for (Index j = column; j + 1 < size; ++j) {
-    r.col(j).head(j + 2) = r.col(j + 1).head(j + 2);
-    for (Index i = column; const auto& [cosine, sine] : rotations) {
-      const Real upper = r(i, j);
-      r(i, j) = cosine * upper + sine * r(i + 1, j);
-      r(i + 1, j) = cosine * r(i + 1, j) - sine * upper;
-      ++i;
-    }
-    const Real length = square_root(r(j, j) * r(j, j) + r(j + 1, j) * r(j + 1, j));
-    rotations.emplace_back(r(j, j) / length, r(j + 1, j) / length);
-    r(j, j) = length;
-  }
-}
 
 /// Cyclic coordinate descent, until the signs have settled or it proves slow. `gradient` is that of
 /// the smooth part at `coef`.
@@ -103,7 +71,8 @@ ActiveSet<Scalar, Real>::ActiveSet(std::shared_ptr<const Gram> gram, const Objec
       [&](Index, Index j, const Scalar&) { return j >= terms || !basis.terms->held(j); });
   sums_ = shifted_sums_->transformed(from_raw_);
   plain_diagonal_ = sums_.products.diagonal();
-  plain_noise_ = sums_.noise;
+  norms_ = sums_.norms();
+  sums_.noise += kLeastNoise<Scalar> * norms_;
   if constexpr (std::is_same_v<Real, double>) {
     rounded_sums_ = sums_.products.leftCols(terms).template cast<double>();
   }
@@ -115,6 +84,7 @@ ActiveSet<Scalar, Real>::ActiveSet(std::shared_ptr<const Gram> gram, const Objec
   }
 }
 
+/// Rounding the diagonal moves the penalty by a part in 10³², and so adds nothing to the noise.
 template <class Scalar, class Real>
 void ActiveSet<Scalar, Real>::add_ridge() {
   const Basis& basis = gram_->basis;
@@ -127,8 +97,6 @@ void ActiveSet<Scalar, Real>::add_ridge() {
     sums_.products(t, t) = plain_diagonal_[t] + ridge_[t];
     if constexpr (std::is_same_v<Real, double>) rounded_sums_(t, t) = rounded(sums_.diagonal(t));
   }
-  norms_ = sums_.norms();
-  sums_.noise = plain_noise_ + kLeastNoise<Scalar> * norms_;
 }
 
 template <class Scalar, class Real>
@@ -181,7 +149,7 @@ auto ActiveSet<Scalar, Real>::project(const State& state, Index column) const ->
   Vector<Real> v = r;
   back_substitute(state.factor, v);
   const auto noise = [&](Index j) {
-    return kSignificance * square(sums_.noise[j]) + kLeastPivot<Real> * square(norms_[j]);
+    return kSignificance * square(sums_.noise[j]) + kLeastPivot<Real> * rounded(sums_.diagonal(j));
   };
   double least = noise(column);
   for (Index a = 0; a < size; ++a) least += square(rounded(v[a])) * noise(state.active[a]);
@@ -213,8 +181,9 @@ void ActiveSet<Scalar, Real>::restart(State& state, const VectorXd& coef) const 
   state.signs.setZero();
   if constexpr (std::is_same_v<Real, double>) {
     const Eigen::LLT<MatrixXd, Eigen::Upper> whole(rounded_sums_(wanted, wanted));
-    const ArrayXd shares = whole.matrixLLT().diagonal().cwiseQuotient(norms_(wanted));
-    if (whole.info() == Eigen::Success && (shares.square() > std::sqrt(kLeastPivot<Real>)).all()) {
+    const ArrayXd shares =
+        whole.matrixLLT().diagonal().cwiseAbs2().cwiseQuotient(rounded_sums_.diagonal()(wanted));
+    if (whole.info() == Eigen::Success && (shares > std::sqrt(kLeastPivot<Real>)).all()) {
       state.factor = whole.matrixLLT();
       state.active = std::exchange(wanted, {});
     }
@@ -379,8 +348,10 @@ double ActiveSet<Scalar, Real>::estimated_error(const State& state, double rss) 
   for (Index a = 0; a < size; ++a) {
     const Index j = state.active[a];
     const double coef = rounded(state.coef(j, 0));
-    const double excused = data_error(unit_errors[a], 2 * held[a], 2 * all_held, norms_[j]);
-    const double scale = std::max({std::abs(coef), sigma * excused, negligible / norms_[j]});
+    const double excused = data_error(unit_errors[a], 2 * held[a], 2 * all_held,
+                                      std::sqrt(rounded(sums_.diagonal(j))));
+    const double nothing = negligible * norms_[j] / rounded(sums_.diagonal(j));
+    const double scale = std::max({std::abs(coef), sigma * excused, nothing});
     worst = larger(worst, (model.error(unit_errors[a]) + state.last_step[a]) / scale);
     intercept -= means_[j] * coef;
     intercept_error += std::abs(means_[j]) * state.last_step[a];
@@ -400,7 +371,7 @@ double ActiveSet<Scalar, Real>::estimated_error(const State& state, double rss) 
         spread * sums_.noise[j] + norms_[j] * (spread * std::sqrt(model.distortion) + unsettled);
     if (state.signs[j] != 0 || doubt == 0 || excess(state, j) + doubt <= 0) continue;
     if (const double pivot = rounded(project(state, j).pivot); pivot > 0) {
-      worst = larger(worst, doubt / (std::sqrt(pivot) * sigma));
+      worst = larger(worst, doubt / (std::min(std::sqrt(pivot), norms_[j]) * sigma));
     } else if (doubt > std::max(kTie * state.penalties[j], negligible * norms_[j])) {
       return 1;
     }
@@ -460,6 +431,17 @@ Solution ActiveSet<Scalar, Real>::solve(double l1, const Workers& workers) {
   Shifted<Scalar> shifted(map_coefficients(from_raw_, raw));
   if (objective_.intercept) raw.row(0) = map_coefficients(to_raw_, shifted).row(0);
   Solution solution(basis, std::move(shifted), raw, shifted_sums_->norms());
+  for (Index t = 1; t < terms; ++t) {
+    if (ridge_[t] < kLargestPenalty) continue;
+    // The coefficient is then the term's pull over its penalty, so the true one can be put back.
+    const int exponent = std::ilogb(objective_.l2);
+    for (Index k = 0; k < raw.cols(); ++k) {
+      const double pull = rounded(raw(t, k)) * kLargestPenalty;
+      solution.params(t, k) =
+          scaled(pull / scaled(objective_.l2, -exponent),
+                 -exponent - exponents[t] - basis.target_exponent(k) - basis.weight_exponent);
+    }
+  }
   solution.gram = gram_;
   solution.rows = gram_->rows;
   solution.residual_norms = norms_in_user_units(basis, rss);

@@ -75,8 +75,7 @@ class ActiveSet {
   Sums<Scalar> sums_;      ///< of the raw columns, centred if there is an intercept, plus the ridge
   MatrixXd rounded_sums_;  ///< for coordinate descent
   Vector<Scalar> plain_diagonal_;  ///< of `sums_` without the ridge
-  VectorXd plain_noise_;
-  VectorXd norms_;
+  VectorXd norms_;                 ///< likewise
   VectorXd ridge_;
   VectorXd means_;
   std::vector<State> states_;
