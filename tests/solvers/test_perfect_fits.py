@@ -29,3 +29,17 @@ def test_the_last_bit_of_one_row_counts(row):
     fit, of_gap = gf.least_squares(X, y, degree=3), gf.least_squares(X, y - X[:, 0], degree=3)
     assert_allclose(fit.coef[1:], of_gap.coef[1:], rtol=1e-9)
     assert_allclose(fit.stderr, of_gap.stderr, rtol=1e-9)
+
+
+@pytest.mark.parametrize("outlier", [0, 1e7])
+@pytest.mark.parametrize("solve", [gf.least_squares, lambda X, y: gf.Gram().update(X, y).solve()])
+def test_a_long_table_that_is_nearly_perfect(solve, outlier):
+    """Whole numbers make the large part exact, so the rest has the fit of the small part alone."""
+    rng = np.random.default_rng(1)
+    features = rng.integers(0, 10**6, (600_000, 3)).astype(float)
+    small, slopes = rng.integers(-2, 3, 600_000).astype(float), np.array([0.0, 40, -7])
+    small[12345] += outlier  # which no sample is likely to hold
+    fit = solve(features, features @ slopes + small)
+    params, (rss,), *_ = np.linalg.lstsq(np.c_[np.ones(600_000), features / 10**6], small)
+    assert_allclose(fit.params, params / [1, 1e6, 1e6, 1e6] + [0, *slopes], rtol=1e-10)
+    assert_allclose(fit.rss, rss, rtol=1e-11)

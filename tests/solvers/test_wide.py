@@ -99,3 +99,24 @@ def test_a_bad_value_is_located():
     X[3, 140] = np.inf
     with pytest.raises(ValueError, match=r"row 3.*column 140|column 140.*row 3"):
         gf.least_squares(X, y)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l2", [1e-9, 1, 1e4])
+@pytest.mark.parametrize("repeated", [False, True], ids=["distinct", "a row twice"])
+def test_held_out_errors_are_those_of_fits_to_the_other_folds(intercept, l2, repeated):
+    rng = np.random.default_rng(0)
+    X, y, folds = rng.normal(size=(20, 90)) + 3, rng.normal(size=(20, 2)), rng.permutation(20) % 3
+    X[0] = X[1] if repeated else X[0]
+    weights = rng.uniform(0.5, 2, 20) * (np.arange(20) != 5)
+    result = gf.cross_validate(X, y, l2=[l2], folds=folds, weights=weights, intercept=intercept)
+    for fold in range(3):
+        train, test = folds != fold, folds == fold
+        centre, mean = (intercept * np.average(v[train], 0, weights[train]) for v in (X, y))
+        root = np.sqrt(weights[train])[:, None]
+        u, s, vt = np.linalg.svd(root * (X[train] - centre), full_matrices=False)
+        gains = np.where(s > 1e-10, s / (s**2 + l2), 0)
+        coef = vt.T * gains @ u.T @ (root * (y[train] - mean))
+        errors = y[test] - mean - (X[test] - centre) @ coef
+        expected = np.average(errors**2, 0, weights[test]).mean()
+        assert_allclose(result.fold_mse[0, 0, 0, fold], expected, rtol=1e-10)

@@ -2,6 +2,7 @@
 
 #include <numbers>
 #include <stdexcept>
+#include <utility>
 
 #include "gramfit/gram/accumulate.h"
 #include "gramfit/gram/block_sums.h"
@@ -97,6 +98,7 @@ Passes::Passes(const Table& table, Rows rows, const std::shared_ptr<const Terms>
     gram->precision = Precision::kDoubleDouble;
   }
   gram->rounding.units = table.feature_rounding();
+  if (least == Precision::kFloat64) try_pilot();
   sum();
   if (gram->rows == 0) return;
 
@@ -107,6 +109,7 @@ Passes::Passes(const Table& table, Rows rows, const std::shared_ptr<const Terms>
     if (Basis centred = centred_basis(table, rows, terms, workers);
         !finite || !alike(gram->basis, centred)) {
       gram->basis = std::move(centred);
+      gram->baseline = {};
       sum();
       if (!gram->sums.noise.allFinite())
         throw std::range_error("the data's powers overflow float64");
@@ -120,7 +123,8 @@ Passes::Passes(const Table& table, Rows rows, const std::shared_ptr<const Terms>
 
 bool Passes::refine() {
   if (gram->rows == 0 || gram->precision == Precision::kCertified) return false;
-  if (!take_baseline()) {
+  // From these shares of the targets, the sums keep 12 digits of the residuals.
+  if (!take_baseline(gram->precision == Precision::kFloat64 ? 1e-4 : 1e-16)) {
     if (gram->precision == Precision::kFloat64) drop_needless_shifts();
     gram->baseline = {};
     gram->precision =
@@ -130,12 +134,30 @@ bool Passes::refine() {
   return true;
 }
 
+/// Where a pass is long, a fit to a sample tells beforehand whether it will have to be made over
+/// residuals, and supplies them.
+void Passes::try_pilot() {
+  constexpr Index kRowsPerTerm = 16;  // which leaves residuals within 3% of the least
+  constexpr Index kLeastShare = 128;  // so that scattered reads and a solve cost about 2%
+  constexpr Index kLeastValues = 1 << 21;
+  constexpr double kSurelyTooLittle = 1e-7;  // unexplained, for float64 sums of millions of rows
+  const Index count = kRowsPerTerm * gram->basis.terms->size();
+  if (rows_.count < kLeastShare * count || rows_.count * gram->basis.columns() < kLeastValues ||
+      has_sparse_block(table_)) {
+    return;
+  }
+  std::vector<Index> picks(count);
+  const Rows all = std::exchange(rows_, spread_sample(rows_, picks));
+  sum();
+  rows_ = all;
+  if (gram->sums.noise.allFinite()) take_baseline(kSurelyTooLittle);
+}
+
 /// If the present precision serves the terms well, and only a nearly perfect fit defeats it, it
 /// serves that fit's residuals too.
-bool Passes::take_baseline() {
+bool Passes::take_baseline(double least_unexplained) {
   const bool float64 = gram->precision == Precision::kFloat64;
-  const double most_inflation = float64 ? 1e4 : 1e10;       // leaves the baseline good to 30 digits
-  const double least_unexplained = float64 ? 1e-4 : 1e-16;  // from which the sums keep 12 digits
+  const double most_inflation = float64 ? 1e4 : 1e10;  // leaves the baseline good to 30 digits
   if (gram->baseline.size() > 0 || gram->rows <= gram->terms()) return false;
   if (has_sparse_block(table_)) return false;  // whose next precision costs little more
   const auto factor = float64_factor(gram->sums, true, workers_);

@@ -25,7 +25,8 @@ class Passes {
 
  private:
   void sum();
-  bool take_baseline();
+  void try_pilot();
+  bool take_baseline(double least_unexplained);
   void drop_needless_shifts();
 
   const Table& table_;

@@ -57,6 +57,10 @@ class Validation {
   void each_fold(Rows rows, std::span<const Index> bounds, Index first, Index end,
                  const std::optional<CertifiedGram>& outside, const Workers& workers);
 
+  /// Measures every fold of a wide ridge from the cross-products of all rows, with no fit made.
+  /// Returns false if the grid or the rows do not allow that.
+  bool all_folds_at_once(Rows rows, std::span<const Index> bounds, const Workers& workers);
+
   HeldOut take() { return std::move(result_); }
 
  private:
@@ -71,6 +75,11 @@ class Validation {
     return targets_of(side, workers)->total_weight();
   }
 
+  void note(Index model, Index fold, const VectorXd& norms, const Gram& tested) {
+    result_.mse(model, fold) = norms.cwiseAbs2().mean() / tested.total_weight();
+    result_.r2(model, fold) = tested.rows > 1 ? mean_score(norms, tested.target_norms(true)) : kNaN;
+  }
+
   const Table& table_;
   const Grid& grid_;
   HeldOut result_;
@@ -81,8 +90,7 @@ class Validation {
 void Validation::measure(Index fold, const Side& train, const Side& test, const Workers& workers) {
   const double train_share = weight_of(train, workers) / weight_;
   const CertifiedGram tested = targets_of(test, workers);
-  const VectorXd totals = tested->target_norms(true);
-  const double weight = result_.weights[fold] = tested->total_weight();
+  result_.weights[fold] = tested->total_weight();
   for (Index model = 0; const auto& terms : grid_.models) {
     const Table table = table_for(*terms, table_);
     std::optional<CertifiedGram> gram;
@@ -118,12 +126,39 @@ void Validation::measure(Index fold, const Side& train, const Side& test, const 
         const Solution solution = fit(i);
         const VectorXd norms =
             meter ? (*meter)(solution.fit) : residual_norms(solution, table, test.rows, workers);
-        result_.mse(model + i, fold) = norms.cwiseAbs2().mean() / weight;
-        result_.r2(model + i, fold) = tested->rows > 1 ? mean_score(norms, totals) : kNaN;
+        note(model + i, fold, norms, *tested);
       }
       model += std::ssize(path_);
     }
   }
+}
+
+bool Validation::all_folds_at_once(Rows rows, std::span<const Index> bounds,
+                                   const Workers& workers) {
+  const bool ridge = grid_.l1s == std::vector{0.0} && grid_.path_l2s.empty() &&
+                     !grid_.objective.positive && std::ranges::min(grid_.l2s) > 0;
+  const auto wide = [&](const auto& terms) { return is_wide(rows.count, *terms); };
+  if (!ridge || !std::ranges::all_of(grid_.models, wide)) return false;
+  std::vector<CertifiedGram> tested;
+  std::vector<Index> live{0};
+  for (Index fold = 0; fold + 1 < std::ssize(bounds); ++fold) {
+    const Rows own = rows.slice(bounds[fold], bounds[fold + 1] - bounds[fold]);
+    result_.weights[fold] = tested.emplace_back(targets_of({own}, workers))->total_weight();
+    live.push_back(live.back() + tested.back()->rows);
+  }
+  std::atomic<bool> told = true;
+  for (Index model = 0; told && model < std::ssize(grid_.models); ++model) {
+    const WideSolver solver(table_, rows, grid_.models[model], grid_.objective.intercept, workers);
+    for_each_nested(workers, std::ssize(grid_.l2s), [&](Index i, const Workers& within) {
+      const auto residuals = told ? solver.held_out(grid_.l2s[i], live, within) : std::nullopt;
+      if (!residuals) told = false;
+      for (Index fold = 0; residuals && fold < std::ssize(tested); ++fold) {
+        const auto own = residuals->middleRows(live[fold], tested[fold]->rows);
+        note(model * std::ssize(grid_.l2s) + i, fold, own.colwise().hypotNorm(), *tested[fold]);
+      }
+    });
+  }
+  return told;
 }
 
 /// The rows before `first` and from `end` on, listed in `order`.
@@ -196,6 +231,7 @@ HeldOut cross_validate(const Table& table, Rows rows, std::span<const Index> bou
     validation.each_fold(rows, bounds, 0, folds, std::nullopt, workers);
     return validation.take();
   }
+  if (validation.all_folds_at_once(rows, bounds, workers)) return validation.take();
   for_each_nested(workers, folds, [&](Index fold, const Workers& within) {
     std::vector<Index> order;
     validation.measure(fold, {rows_except(rows, bounds[fold], bounds[fold + 1], order)},

@@ -91,8 +91,9 @@ double settle_errors(const System<Scalar>& system, const VectorXd& norms, Answer
         if (is_noise && !system.dwarfed()) answer.raw(t, k) = 0.0;
         scale = std::max(scale, negligible);
       }
-      if (scale > 0) worst = larger(worst, error / scale);
-      if (scale > 0 && gram.log_weights != 0) {
+      if (scale == 0) continue;
+      if (!(error <= worst * scale)) worst = larger(worst, error / scale);
+      if (gram.log_weights != 0 && worst < kWantedError) {
         // Root weights are rounded to float64, which no further pass would mend. That shows only in
         // a coefficient far below the standard error that it would have by itself.
         worst = larger(

@@ -79,11 +79,15 @@ Vector<Scalar> System<Scalar>::penalties(const Raw<Scalar>& raw) const {
   const Objective& objective = coordinates.objective;
   const std::vector<int> exponents = gram_->basis.column_exponents();
   const Scalar root = square_root(Scalar(objective.l2));
-  Matrix<Scalar> parts = Matrix<Scalar>::Zero(raw.cols(), raw.rows());
+  Vector<Scalar> roots = Vector<Scalar>::Zero(raw.rows());
   for (Index t = objective.penalize_intercept ? 0 : 1; t < raw.rows(); ++t) {
-    parts.col(t) = raw.row(t) * scaled(root, exponents[t] + gram_->basis.weight_exponent);
+    roots[t] = scaled(root, exponents[t] + gram_->basis.weight_exponent);
   }
-  return parts.cwiseProduct(parts).rowwise().sum();
+  Vector<Scalar> parts;
+  return Vector<Scalar>::NullaryExpr(raw.cols(), [&](Index k) {
+    parts = roots.cwiseProduct(raw.col(k));
+    return dot(parts.data(), parts.data(), parts.size());
+  });
 }
 
 template class System<Dd>;

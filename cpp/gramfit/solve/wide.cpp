@@ -1,5 +1,6 @@
 #include "gramfit/solve/wide.h"
 
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -33,6 +34,7 @@ WideRows::WideRows(const Table& table, Rows all, const std::shared_ptr<const Ter
     if (weights[i] != 0 && (table.keep == nullptr || table.keep[all[i]])) order.push_back(all[i]);
   }
   require_rows(count());
+  consecutive = all.order == nullptr && count() == all.count;
   basis = centred_basis(table, rows(), terms, workers);
   for (Index v = 0; v < basis.variables(); ++v) {
     // The norm is that of the raw coefficients, and only a linear model has the same after a shift.
@@ -86,23 +88,28 @@ Solution WideSolver::finish(const Solver& solver, WideAnswer<Scalar> answer) con
   const Basis& basis = rows_.basis;
   const Index terms = rows_.terms();
   const VectorXd& norms = answer.norms;
-  Shifted<Scalar> shifted(Matrix<Scalar>::NullaryExpr(
-      terms, answer.x.cols(),
-      [&](Index t, Index k) { return scaled(answer.x(t, k), rows_.units[t]); }));
+  Shifted<Scalar> shifted(std::move(answer.x));
+  for (auto column : shifted.colwise()) {
+    for (Index t = 0; t < terms; ++t) column[t] = scaled(column[t], rows_.units[t]);
+  }
+  ArrayXd unit_errors(terms);  // for an error of 1 in the multipliers
+  unit_errors[0] = 0;
+  for (Index t = 1; t < terms; ++t) {
+    unit_errors[t] = scaled(norms[t], 2 * rows_.units[t]);
+    const double offset = basis.terms->linear() ? basis.axes[t - 1].offset() : 0;
+    unit_errors[0] += unit_errors[t] * (std::abs(offset) + norms[t] / norms[0]);
+  }
   Raw<Scalar> raw(map_coefficients(basis.to_raw<Scalar>(), shifted));
   double worst = 0;
   for (Index k = 0; k < raw.cols(); ++k) {
-    const double least = (kIsBig<Scalar> ? kNegligible : 0) * norms[terms + k];
-    double intercept_error = 0;
-    for (Index t = terms - 1; t >= (rows_.intercept ? 0 : 1); --t) {
-      const double error =
-          t > 0 ? scaled(norms[t] * answer.step[k], 2 * rows_.units[t]) : intercept_error;
-      const double offset = t > 0 && basis.terms->linear() ? basis.axes[t - 1].offset() : 0;
-      intercept_error += error * (std::abs(offset) + norms[t] / norms[0]);
+    for (Index t = rows_.intercept ? 0 : 1; t < terms; ++t) {
+      const double error = unit_errors[t] * answer.step[k];
+      const double least = kIsBig<Scalar> ? kNegligible * norms[terms + k] / norms[t] : 0;
       const double size = std::abs(rounded(raw(t, k)));
       if (error == 0) continue;
-      if (size <= std::min(kSignificance * error, least / norms[t])) raw(t, k) = 0.0;
-      worst = larger(worst, error / std::max(size, least / norms[t]));
+      if (size <= std::min(kSignificance * error, least)) raw(t, k) = 0.0;
+      if (const double scale = std::max(size, least); !(error <= worst * scale))
+        worst = larger(worst, error / scale);
     }
   }
   Solution solution(basis, std::move(shifted), raw, norms);
@@ -127,13 +134,24 @@ Solution WideSolver::solve(double l2, const Workers& workers) {
   return finish(exact(workers), exact(workers).solve(l2, workers));
 }
 
-MatrixXd WideSolver::leave_one_out(double l2, Index table_rows, const Workers& workers) {
-  std::optional<MatrixXd> residuals =
-      refined_ ? refined_->leave_one_out(l2, workers) : std::nullopt;
-  if (!residuals) residuals = exact(workers).leave_one_out(l2, workers);
-  for (Index k = 0; k < residuals->cols(); ++k) {
-    residuals->col(k) *= scaled(1.0, -rows_.basis.target_exponent(k));
+MatrixXd WideSolver::in_target_units(MatrixXd residuals) const {
+  for (Index k = 0; k < residuals.cols(); ++k) {
+    residuals.col(k) *= scaled(1.0, -rows_.basis.target_exponent(k));
   }
+  return residuals;
+}
+
+std::optional<MatrixXd> WideSolver::held_out(double l2, std::span<const Index> bounds,
+                                             const Workers& workers) const {
+  auto residuals = refined_ ? refined_->held_out(l2, bounds, workers) : std::nullopt;
+  return residuals ? std::optional(in_target_units(std::move(*residuals))) : std::nullopt;
+}
+
+MatrixXd WideSolver::leave_one_out(double l2, Index table_rows, const Workers& workers) {
+  std::vector<Index> bounds(rows_.count() + 1);
+  std::iota(bounds.begin(), bounds.end(), 0);
+  std::optional<MatrixXd> residuals = held_out(l2, bounds, workers);
+  if (!residuals) residuals = in_target_units(exact(workers).leave_one_out(l2, workers));
   MatrixXd all = MatrixXd::Zero(table_rows, residuals->cols());
   all(rows_.order, Eigen::indexing::all) = *residuals;
   return all;

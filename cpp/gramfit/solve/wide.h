@@ -5,6 +5,8 @@
 // independent; refinement against the rows then finds the digits. Else K is summed exactly.
 #pragma once
 
+#include <span>
+
 #include "gramfit/solve/solution.h"
 #include "gramfit/tiles/design.h"
 
@@ -26,7 +28,19 @@ struct WideRows {
 
   [[nodiscard]] Index count() const { return std::ssize(order); }
   [[nodiscard]] Index terms() const { return basis.terms->size(); }
-  [[nodiscard]] Rows rows() const { return {0, count(), order.data()}; }
+  [[nodiscard]] Rows rows() const {
+    return consecutive ? Rows{order.front(), count()} : Rows{0, count(), order.data()};
+  }
+
+  /// With an intercept, takes out of each column its part along the root weights. Returns those
+  /// multiples.
+  template <class Scalar>
+  Matrix<Scalar> centre(const Matrix<Scalar>& roots, Matrix<Scalar>& columns) const {
+    if (!intercept) return Matrix<Scalar>::Zero(1, columns.cols());
+    const Matrix<Scalar> means = inner(roots, columns) / inner(roots, roots)(0, 0);
+    columns -= times(roots, means);
+    return means;
+  }
 
   /// The penalty in the units of K.
   template <class Scalar>
@@ -41,6 +55,7 @@ struct WideRows {
   const Table* table;
   bool intercept;
   std::vector<Index> order;
+  bool consecutive = false;  ///< whether those rows are, which makes them quicker to read
   Basis basis;
   int unit_exponent;       ///< C is in the user's units times 2 to this
   std::vector<int> units;  ///< the powers of two that take the basis's terms to C
@@ -74,7 +89,13 @@ class WideSolver {
   /// table's rows.
   MatrixXd leave_one_out(double l2, Index table_rows, const Workers& workers);
 
+  /// The same under the fit without each row's fold, for the rows with weight, which `bounds` cuts
+  /// into folds. Nothing, if float64 cannot tell them.
+  [[nodiscard]] std::optional<MatrixXd> held_out(double l2, std::span<const Index> bounds,
+                                                 const Workers& workers) const;
+
  private:
+  [[nodiscard]] MatrixXd in_target_units(MatrixXd residuals) const;
   ExactWideSolver& exact(const Workers& workers);
 
   template <class Scalar, class Solver>

@@ -88,13 +88,6 @@ Matrix<Big> ExactWideSolver::transposed_product(const Matrix<Big>& a,
 }
 
 /// Takes out of each column its part along the root weights, and returns those multiples.
-Matrix<Big> ExactWideSolver::centre(Matrix<Big>& columns) const {
-  if (!rows_->intercept) return Matrix<Big>::Zero(1, columns.cols());
-  const Matrix<Big> means = inner(roots_, columns) / inner(roots_, roots_)(0, 0);
-  columns -= times(roots_, means);
-  return means;
-}
-
 void ExactWideSolver::sum_kernel(const Workers& workers) {
   const Index count = rows_->count();
   const auto slab = [&](Index first, Index height, const Workers& within) {
@@ -186,7 +179,7 @@ bool ExactWideSolver::spans_constant() const {
 
 WideAnswer<Big> ExactWideSolver::solve(double l2, const Workers& workers) const {
   Matrix<Big> y = y_;
-  const Matrix<Big> means = centre(y);
+  const Matrix<Big> means = rows_->centre(roots_, y);
   Matrix<Big> a(y.rows(), y.cols());
   WideAnswer<Big> answer{.norms = norms_};
   Matrix<Big> lost;  // not empty if the penalty is too small to show: its limit is the least norm
@@ -206,7 +199,7 @@ WideAnswer<Big> ExactWideSolver::solve(double l2, const Workers& workers) const 
     answer.step = inverse_.refine(kernel_.products, reachable, a);
     answer.residuals = y - reachable;
   }
-  centre(a);
+  rows_->centre(roots_, a);
   answer.x = transposed_product(a, workers) * scale;
   if (rows_->intercept)
     answer.x.row(0) = means - inner(pull_, a) * scale / inner(roots_, roots_)(0, 0);
@@ -215,12 +208,12 @@ WideAnswer<Big> ExactWideSolver::solve(double l2, const Workers& workers) const 
 
 MatrixXd ExactWideSolver::leave_one_out(double l2, const Workers& workers) const {
   Matrix<Big> y = y_;
-  centre(y);
+  rows_->centre(roots_, y);
   Matrix<Big> lost;
   const Inverse inverse = invert(penalised(l2), {VectorXd::Zero(y.rows())}, lost, workers);
   if (lost.cols() > 0) return MatrixXd::Constant(y.rows(), y.cols(), kInfinity);
   Matrix<Big> w = inverse.exact.size() > 0 ? inverse.exact : inverse.rough.cast<Big>();
-  centre(w);
+  rows_->centre(roots_, w);
   const ArrayXd diagonal = w.cast<double>().rowwise().squaredNorm();
   return times(w, inner(w, y)).cast<double>().array().colwise() / diagonal;
 }

@@ -40,7 +40,6 @@ class ExactWideSolver {
   /// Cᵀ·a without centring. Row 0 is zero.
   [[nodiscard]] Matrix<Big> transposed_product(const Matrix<Big>& a, const Workers& workers) const;
 
-  Matrix<Big> centre(Matrix<Big>& columns) const;
   void sum_kernel(const Workers& workers);
   static Inverse invert(const Sums<Big>& sums, const Tolerance& tolerance, Matrix<Big>& null,
                         const Workers& workers);

@@ -125,13 +125,6 @@ MatrixXd RefinedWideSolver::penalised(double l2) const {
   return matrix;
 }
 
-Matrix<Dd> RefinedWideSolver::centre(Matrix<Dd>& columns) const {
-  if (!rows_->intercept) return Matrix<Dd>::Zero(1, columns.cols());
-  const Matrix<Dd> means = inner(roots_, columns) / inner(roots_, roots_)(0, 0);
-  columns -= times(roots_, means);
-  return means;
-}
-
 Matrix<Dd> RefinedWideSolver::sweep(const Matrix<Dd>& a, Matrix<Dd>& x,
                                     const Workers& workers) const {
   const Index terms = rows_->terms() - 1;
@@ -187,27 +180,27 @@ std::optional<WideAnswer<Dd>> RefinedWideSolver::solve(double l2, const Workers&
   if (!std::isfinite(square(ridge.high))) return std::nullopt;
   std::optional<Eigen::LLT<MatrixXd>> own;
   const Eigen::LLT<MatrixXd>& factor = l2 > 0 ? own.emplace(penalised(l2)) : factor_;
-  WideAnswer<Dd> answer{.x = Matrix<Dd>(rows_->terms(), y_.cols()), .norms = norms_};
+  WideAnswer<Dd> answer{.x = large_matrix<Dd>(rows_->terms(), y_.cols()), .norms = norms_};
   Matrix<Dd> a = Matrix<Dd>::Zero(y_.rows(), y_.cols());
   Matrix<Dd> gap = y_;
-  centre(gap);
+  rows_->centre(roots_, gap);
   MatrixXd step = factor.solve(gap.cast<double>());
   // A step errs by at most this share of itself: K's rounding over its least eigenvalue.
   const double rate =
       16 * kUnit * (size_ * static_cast<double>(a.rows()) + ridge.high) / (least_ + ridge.high);
   for (int count = 0; count < kMostSteps; ++count) {
     a += step.cast<Dd>();
-    centre(a);
+    rows_->centre(roots_, a);
     answer.residuals = ridge * a;
     gap = y_ - sweep(a, answer.x, workers) - answer.residuals;
-    answer.x.row(0) = centre(gap);
+    answer.x.row(0) = rows_->centre(roots_, gap);
     step = factor.solve(gap.cast<double>());
     const ArrayXd sizes = a.cast<double>().colwise().norm();
     answer.step = step.colwise().norm().transpose().array() + 4 * kUnitSquared * sizes;
     if ((answer.step.array() <= kSmall * sizes).all()) return answer;
     if ((rate * answer.step.array() <= kSmall * sizes).all()) {
       Matrix<Dd> last = step.cast<Dd>();
-      centre(last);
+      rows_->centre(roots_, last);
       correct(last.cast<double>(), answer.x, workers);
       answer.residuals += ridge * last;
       answer.step = rate * answer.step.array() + 4 * kUnitSquared * sizes;
@@ -218,23 +211,35 @@ std::optional<WideAnswer<Dd>> RefinedWideSolver::solve(double l2, const Workers&
 }
 
 /// With M the inverse of K + l2·I on what is orthogonal to the root weights, the residuals are
-/// l2·M·y and 1 − h is l2 times M's diagonal. So nothing is subtracted, however near to 1 the
-/// leverages are.
-std::optional<MatrixXd> RefinedWideSolver::leave_one_out(double l2, const Workers& workers) const {
+/// l2·M·y, and a fold's block of I − H is l2 times its block of M. So nothing is subtracted,
+/// however near to 1 the leverages are.
+std::optional<MatrixXd> RefinedWideSolver::held_out(double l2, std::span<const Index> bounds,
+                                                    const Workers& workers) const {
   constexpr double kMostInflation = 1e5;  // leaves 11 digits
   MatrixXd w = penalised(l2);
   if (!w.allFinite() || !invert_cholesky(w, workers)) return std::nullopt;
   const ArrayXd variances = w.rowwise().squaredNorm();
+  if (!(variances.maxCoeff() * size_ <= kMostInflation)) return std::nullopt;
   if (rows_->intercept) {
     const VectorXd along = roots_.cast<double>() / norms_[0];
     w -= along * (along.transpose() * w);
   }
-  const ArrayXd diagonal = w.rowwise().squaredNorm();
-  if (!((variances * size_).max(variances / diagonal).maxCoeff() <= kMostInflation))
-    return std::nullopt;
   Matrix<Dd> y = y_;
-  centre(y);
-  return (w * (w.transpose() * y.cast<double>())).array().colwise() / diagonal;
+  rows_->centre(roots_, y);
+  w.transposeInPlace();
+  MatrixXd residuals = w.transpose() * (w * y.cast<double>());
+  for (Index fold = 0; fold + 1 < std::ssize(bounds); ++fold) {
+    const Index first = bounds[fold];
+    const Index count = bounds[fold + 1] - first;
+    MatrixXd block = w.middleCols(first, count).transpose() * w.middleCols(first, count);
+    if (!invert_cholesky(block, workers)) return std::nullopt;
+    const ArrayXd inflations =
+        variances.segment(first, count) * block.rowwise().squaredNorm().array();
+    if (!(inflations.maxCoeff() <= kMostInflation)) return std::nullopt;
+    residuals.middleRows(first, count) =
+        block * (block.transpose() * residuals.middleRows(first, count));
+  }
+  return residuals;
 }
 
 }  // namespace gramfit

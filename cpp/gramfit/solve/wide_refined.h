@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Eigen/Cholesky>
+#include <span>
 
 #include "gramfit/solve/wide.h"
 
@@ -24,17 +25,16 @@ class RefinedWideSolver {
   /// Nothing, if refinement does not converge.
   [[nodiscard]] std::optional<WideAnswer<Dd>> solve(double l2, const Workers& workers) const;
 
-  /// Each row's weighted residuals under the fit without it; nothing, if float64 cannot tell them.
-  [[nodiscard]] std::optional<MatrixXd> leave_one_out(double l2, const Workers& workers) const;
+  /// Each row's weighted residuals under the fit without its fold; nothing, if float64 cannot tell
+  /// them. Fold f holds the rows from bounds[f] up to bounds[f + 1].
+  [[nodiscard]] std::optional<MatrixXd> held_out(double l2, std::span<const Index> bounds,
+                                                 const Workers& workers) const;
 
  private:
   void read(const Workers& workers);
   [[nodiscard]] MatrixXd row_products(const Workers& workers) const;
   [[nodiscard]] double rounding() const;
   [[nodiscard]] MatrixXd penalised(double l2) const;
-
-  /// Takes out of each column its part along the root weights, and returns those multiples.
-  Matrix<Dd> centre(Matrix<Dd>& columns) const;
 
   /// Sets x = Cᵀ·a, and returns C·x, without centring.
   Matrix<Dd> sweep(const Matrix<Dd>& a, Matrix<Dd>& x, const Workers& workers) const;

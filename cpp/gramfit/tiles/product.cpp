@@ -19,6 +19,8 @@ TileProduct<Scalar>::TileProduct(const Matrix<Dd>& matrix, const ResidualsOf& ta
   for (Index first = 0; first < outputs_; first += blocks_.back().width) {
     const Index width = outputs_ - first >= kBlockWidth<Scalar> ? kBlockWidth<Scalar> : 1;
     Block& block = blocks_.emplace_back(Block{.first = first, .width = width});
+    block.inputs.reserve(skip_zeros ? 0 : matrix.rows() + width);
+    block.factors.reserve(block.inputs.capacity() * width);
     const auto add_input = [&](Index input, auto factor) {
       block.inputs.push_back(input);
       for (Index j = first; j < first + width; ++j) {
