@@ -4,7 +4,6 @@ import pytest
 
 import gramfit as gf
 
-from .chart import save_chart
 from .floor import machine
 from .scoreboard import Scoreboard
 
@@ -18,7 +17,6 @@ def pytest_addoption(parser):
         default=1.0,
         help="multiply the row counts and the time spent by this; the targets hold at 1",
     )
-    parser.addoption("--chart", metavar="PNG", help="also draw the ratios")
 
 
 @pytest.fixture
@@ -42,5 +40,3 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.write_line(
             "floor: {:.1f} GB/s, {:.1f} GFLOP/s".format(*(rate / 1e9 for rate in machine()))
         )
-        if path := config.getoption("chart"):
-            save_chart(list(config.stash[SCOREBOARD].ratios()), path)

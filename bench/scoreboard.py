@@ -41,14 +41,6 @@ class Scoreboard:
         formats = [f"{side}{width}" for side, width in zip(ALIGNMENTS, widths, strict=True)]
         return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
 
-    def ratios(self):
-        """(job, ratio, target) for each job's first target, where that is against outside peers."""
-        for job, times in self._times.items():
-            target = job.targets[0]
-            peers = [times[name] for name in target.peers or job.peers if name in times]
-            if peers and "gramfit" in times and not job.name.startswith(("input", "hard")):
-                yield job.name, min(peers) / times["gramfit"], target.ratio
-
 
 def _compare(job, target, times):
     ours, goal = times["gramfit"], f"{target.ratio:.3g}×" if target.ratio else ""

@@ -7,6 +7,7 @@ import warnings
 
 from . import __doc__ as description
 from . import fixed, report
+from .chart import save_chart
 from .contest import contest
 from .draw import MOST_FLOPS, MOST_VALUES, draw
 from .interfaces import INTERFACES
@@ -30,6 +31,7 @@ def parse_arguments():
     add("--interface", choices=names, metavar="NAME", help=", ".join(names))
     add("--only", nargs="+", metavar="ID", help="run these, and show every peer")
     add("--profile", action="store_true", help="repeat gramfit's call here, for --limit seconds")
+    add("--chart", metavar="PNG", help="also draw the ratios")
     add("--dense", action="store_true", help="run the fixed workloads, against their targets")
     add("--threads", type=int, nargs="?", const=2, metavar="N", help="the gain of N threads (2)")
     arguments = parser.parse_args()
@@ -98,6 +100,8 @@ def main():
             results = compare_peers(worker, workloads, arguments.limit, bool(arguments.only))
             if not arguments.only and not arguments.dense:
                 print(*report.summary(results), sep="\n")
+            if arguments.chart:
+                save_chart(results, arguments.chart)
 
 
 if __name__ == "__main__":

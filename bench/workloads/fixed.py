@@ -22,7 +22,7 @@ DENSE = _numbered(
     _lasso(500, 5000, true_terms=20),
     _lasso(200, 1000, true_terms=20),
     _lasso(5000, 500, true_terms=100),
-    _job("selection/lasso-path", 200, 1000, penalty="lasso", true_terms=20, goal=3),
+    _job("estimator/LassoCV", 200, 1000, penalty="lasso", true_terms=20, goal=3),
     _job("estimator/RidgeCV", 200, 1000, penalty="ridge", goal=1),
     _job("function", 20_000, 30, targets=2000, goal=1.5),
     _job("function", 100_000, 30, targets=300, goal=1.5),

@@ -102,6 +102,12 @@ LEAVE_ONE_OUT = {
     "grid": True,
     "flops": lambda work: 10 * fit_flops(work) + 2000 * work.rows * work.targets,
 }
+LASSO_PATH = {
+    "peers": Peer("scikit-learn", sklearn_peers.lasso_path).and_in_float64(),
+    "penalties": ("lasso",),
+    "grid": True,
+    "flops": lambda work: 5e4 * (work.rows // 20 + min(work.rows, work.features)) * work.features,
+}
 
 INTERFACES = {
     "function": Interface(
@@ -155,14 +161,8 @@ INTERFACES = {
         flops=lambda work: 4 * FOLDS * fit_flops(work),
     ),
     "selection/leave-one-out": Interface(ours.leave_one_out, odds=3, **LEAVE_ONE_OUT),
-    "selection/lasso-path": Interface(
-        ours.lasso_path,
-        Peer("scikit-learn", sklearn_peers.lasso_path).and_in_float64(),
-        odds=5,
-        penalties=("lasso",),
-        grid=True,
-        flops=lambda work: 5e4 * (work.rows // 20 + min(work.rows, work.features)) * work.features,
-    ),
+    "selection/lasso-path": Interface(ours.lasso_path, odds=3, **LASSO_PATH),
+    "estimator/LassoCV": Interface(ours.lasso_cv, odds=2, **LASSO_PATH),
     "groups": Interface(
         ours.groups,
         (

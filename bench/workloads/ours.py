@@ -23,6 +23,10 @@ def ridge_cv(problem):
     return sklearn_peers.fit_ridge_cv(gramfit.sklearn, problem, problem.given)
 
 
+def lasso_cv(problem):
+    return sklearn_peers.fit_lasso_cv(gramfit.sklearn, problem, problem.given)
+
+
 def stream(problem):
     batches = [batch if problem.workload.weighted else batch[:2] for batch in problem.batches]
     return lambda: parameters(gf.least_squares(batches, l2=problem.l2))

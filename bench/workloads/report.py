@@ -35,19 +35,25 @@ def line(result, every_peer=False):
     return f"{work.id:<9} {verdict:>{25 if work.goal else 10}}  {work!s:<84}  {times}"
 
 
-def summary(results):
-    rated = sorted((r for r in results if r.ratio is not None), key=lambda r: r.ratio)
+def _rated(results):
+    return sorted((r for r in results if r.ratio is not None), key=lambda r: r.ratio)
+
+
+def ratios_by_interface(results):
     ratios = defaultdict(list)
-    for result in rated:
+    for result in _rated(results):
         ratios["all"].append(result.ratio)
         ratios[result.workload.interface.partition("/")[0]].append(result.ratio)
+    return ratios
 
+
+def summary(results):
     yield f"\n{'interface':<12}{'count':>6}{'geometric mean':>16}{'below 1':>9}"
-    for name, values in sorted(ratios.items()):
+    for name, values in sorted(ratios_by_interface(results).items()):
         below = sum(value < 1 for value in values)
         yield f"{name:<12}{len(values):>6}{geometric_mean(values):>15.2f}×{below:>9}"
     yield "\nThe worst:"
-    yield from map(line, rated[:WORST])
+    yield from map(line, _rated(results)[:WORST])
     if unrated := [result for result in results if result.ratio is None]:
         yield "\nNot in the means, since no peer gave gramfit's answer:"
         yield from map(line, unrated)

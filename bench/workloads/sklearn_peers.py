@@ -29,6 +29,16 @@ def fit_ridge_cv(module, problem, data, dtype=None):
     return lambda: -module.RidgeCV(alphas).fit(_convert(X, dtype), y, weights).best_score_
 
 
+def fit_lasso_cv(module, problem, data, dtype=None):
+    (X, y, weights), alphas = data, problem.l1_grid / problem.workload.rows
+
+    def run():
+        model = module.LassoCV(alphas=alphas, cv=FOLDS)
+        return model.fit(_convert(X, dtype), y, sample_weight=weights).mse_path_
+
+    return run
+
+
 def _convert(X, dtype):
     return X if dtype is None else np.asarray(X, dtype)
 
@@ -43,10 +53,4 @@ def leave_one_out(problem, dtype=None):
 
 
 def lasso_path(problem, dtype=None):
-    (X, y, weights), alphas = problem.for_peer("F"), problem.l1_grid / problem.workload.rows
-
-    def run():
-        model = linear_model.LassoCV(alphas=alphas, cv=FOLDS)
-        return model.fit(_convert(X, dtype), y, sample_weight=weights).mse_path_
-
-    return run
+    return fit_lasso_cv(linear_model, problem, problem.for_peer("F"), dtype)
