@@ -1,5 +1,7 @@
 """The demo reproduces the known results of its experiments, and saves their figures."""
 
+import re
+
 import numpy as np
 import pytest
 from matplotlib import image, pyplot
@@ -82,8 +84,10 @@ def test_command_prints_the_table_and_saves_figures(
     monkeypatch.chdir(tmp_path)
     windows = pyplot.get_fignums()
     demo.main([])
-    header, *rows, _, saved = capsys.readouterr().out.splitlines()
-    assert header.split()[:5] == ["#", "method", "steps", "test", "MSE"]
+    table, key, saved = capsys.readouterr().out.strip().split("\n\n")
+    header, *rows = table.splitlines()
+    for column in re.split(r"\s{2,}", header)[2:]:
+        assert re.search(f"^{column}  ", key, re.MULTILINE)
     assert " ".join(row.split()[0] for row in rows) == "1 2 3 4 5 6 7 7+ 8 8 9a 9b 9b"
     assert f"{toboggan.trials['6'].test_mse:.2e}" in rows[5]
     files = list((tmp_path / "gramfit-demo").glob("*.png"))

@@ -152,6 +152,15 @@ def test_histories_are_drawn_against_the_recorded_steps():
     assert reference.get_ydata()[0] == FIT.r2
 
 
+def test_a_long_run_shows_its_first_steps():
+    long = gf.gradient_descent(X, Y, learning_rate=1e-4, max_iter=5000, tol=0, record=True)
+    ax = plot.loss_history({"long": long, "short": RUN})
+    assert_array_equal(ax.lines[0].get_ydata(), long.history.loss)
+    assert_array_equal(ax.lines[1].get_ydata(), RUN.history.loss)
+    start, tenth, end = ax.transData.transform([[0, 1], [10, 1], [5000, 1]])[:, 0]
+    assert tenth - start > (end - start) / 4
+
+
 def test_validation_error_has_a_sorted_curve_per_setting():
     result = gf.cross_validate(X, Y, degree=[1, 2], l2=[10, 0, 0.1])
     ax = plot.validation_error(result)
@@ -224,6 +233,7 @@ ON_AXES = {
     "over_time": (lambda **k: plot.coefficients_over_time(odd_groups(), **k), [ODD, TARGET]),
     "scores": (lambda **k: plot.scores([1], {ODD: [1]}, xlabel=TARGET, **k), [ODD, TARGET]),
     "score_history": (lambda **k: plot.score_history(RUN, **k), []),
+    "loss_history": (lambda **k: plot.loss_history({ODD: RUN}, **k), [ODD]),
     "gradient_history": (lambda **k: plot.gradient_history(RUN, **k), []),
     "validation": (lambda **k: plot.validation_error(gf.cross_validate(X, Y), **k), []),
 }

@@ -76,17 +76,33 @@ def test_dependent_columns_warn_and_get_the_least_norm(solver, features, targets
     assert fit.rank == len(params) - 2
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("least_squares", {"degree": 2, "interactions": True}),
+        ("least_squares", {"degree": 4}),
+        ("gradient_descent", {"learning_rate": 1e-3, "max_iter": 3, "tol": 0, "intercept": False}),
+        ("sgd", {"learning_rate": 1e-3, "epochs": 2}),
+    ],
+)
+def test_a_result_prints_as_a_fit_does(name, options):
+    mirror, fit = (getattr(module, name)(X[:, :2], y, **options) for module in (reference, gf))
+    assert repr(mirror).removeprefix("Result") == repr(fit).removeprefix("Fit")
+
+
 def test_descent_follows_the_recursion_written_out():
     A, w = np.column_stack([np.ones(len(X)), X]), np.full(4, 0.5)
-    path, norms, scores = [], [], []
+    path, norms, scores, losses = [], [], [], []
     for _ in range(6):
         g = A.T @ (W * (A @ w - y)) + 2 * np.array([0, 1, 1, 1]) * w
         path.append(w), norms.append(g @ g), scores.append(r2_score(y, A @ w, sample_weight=W))
+        losses.append(W @ (A @ w - y) ** 2 / 2 + w[1:] @ w[1:])
         w = w - 1e-3 * g
     options = {"weights": W, "l2": 2, "init": 0.5, "learning_rate": 1e-3, "tol": 0, "record": True}
-    for solver in (reference.gradient_descent, reference.sgd):  # SGD's one batch is all the rows
+    # SGD's one batch is all the rows.
+    for solver in (reference.gradient_descent, reference.sgd, gf.gradient_descent, gf.sgd):
         history = solver(X, y, max_iter=5, **options).history
-        for found, expected in zip(history, [path, norms, scores, range(6)], strict=True):
+        for found, expected in zip(history, [path, norms, scores, range(6), losses], strict=True):
             assert_allclose(found, expected, **CLOSE)
 
 

@@ -54,6 +54,18 @@ py::array user_params(const Solution& solution, Index first, bool flat) {
   return array;
 }
 
+/// (predictions, whether all are finite), without an axis of targets if `flat`.
+py::tuple predictions(const Solution& solution, const py::tuple& data, bool flat, Index threads) {
+  using Columns = py::array_t<double, py::array::f_style>;
+  const Table table = to_table(data);
+  const Index targets = solution.params.cols();
+  Columns out = flat ? Columns(table.rows) : Columns({table.rows, targets});
+  auto values = MatrixXd::Map(out.mutable_data(), table.rows, targets);
+  const auto job = [&](const Workers& w) { return predict(solution, table, values, w); };
+  const bool finite = run_released(threads, job);
+  return py::make_tuple(std::move(out), finite);
+}
+
 void bind_solution(py::module_& module) {
   py::class_<Solution>(module, "Solution", py::module_local())
       .def_readonly("params", &Solution::params)
@@ -92,13 +104,7 @@ void bind_solution(py::module_& module) {
       .def("r2", &Solution::r2)
       .def("total_norms", &Solution::totals)
       .def("whitened", &whitened)
-      .def("predict",
-           [](const Solution& solution, const py::tuple& data, Eigen::Ref<MatrixXd> out,
-              Index threads) {
-             const Table table = to_table(data);
-             return run_released(
-                 threads, [&](const Workers& w) { return predict(solution, table, out, w); });
-           })
+      .def("predict", &predictions)
       .def("measure", [](const Solution& solution, const py::tuple& data, Index threads) {
         const Table table = to_table(data);
         return run_released(threads, [&](const Workers& w) {

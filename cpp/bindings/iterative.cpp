@@ -4,11 +4,11 @@
 namespace gramfit::bindings {
 namespace {
 
-/// (solution, converged, steps, (params, gradient_norm2, score))
+/// (solution, converged, steps, (params, gradient_norm2, score, loss))
 py::tuple to_python(Run run) {
   const py::tuple history =
       py::make_tuple(to_array(std::move(run.params)), to_array(std::move(run.gradient_norm2)),
-                     to_array(std::move(run.score)));
+                     to_array(std::move(run.score)), to_array(std::move(run.loss)));
   return py::make_tuple(std::move(run.solution), run.converged, run.steps, history);
 }
 

@@ -50,10 +50,9 @@ class Model:
         self.objective = core.Objective(
             self.intercept, options.l2, options.l1, options.positive, options.penalize_intercept
         )
-        plain = (
-            schema.design is None and options.missing == "raise" and set(schema.kinds) == {"number"}
-        )
-        self._plain_row = (schema.width,) if plain else None
+        plain = options.degree and not (schema.design or schema.absorbed)
+        # The shape of a row of an array that needs no reading, if there can be one.
+        self.plain_row = (schema.width,) if plain and set(schema.kinds) == {"number"} else None
 
     def replace(self, **changes: Any) -> "Model":
         return make_model(self.schema, self.options.replace(**changes))
@@ -77,10 +76,6 @@ class Model:
         self, X: Any, y: Any = None, weights: Any = None, unknown: str = "raise", **labels: Any
     ) -> Data:
         """Read new rows by the columns and levels of the training data."""
-        if type(X) is np.ndarray and y is weights is None and not labels and unknown == "raise":
-            fitting = X.shape[1:] == self._plain_row and X.dtype.kind in "fiu"
-            if fitting:  # nothing to convert, which for few rows would be most of the time taken
-                return Data(len(X), (X,), (), None, None, self.schema)
         reader = self.reader(unknown, partial=y is None)
         return self.with_targets(reader.read(as_table(X, self.schema), y, weights, **labels))
 

@@ -52,7 +52,7 @@ def test_stored_pickles_report_what_they_did(folder, name):
         values, expected = got.pop("singular_values"), want.pop("singular_values")
         noise = 1e-14 if expected[-1] < 1e-14 * expected[0] else np.finfo(float).eps
         assert_allclose(values, expected, rtol=rtol, atol=noise * expected[0])
-    assert_alike(got, want, rtol)
+    assert_alike({name: got[name] for name in want}, want, rtol)  # later releases tell more
     if "predictions" in want:
         assert_allclose(got["predictions"], want["predictions"], rtol=0, atol=1e-11)
 
@@ -146,7 +146,7 @@ def damages(state, path=()):
     for key, value in state.items():
         if key == "format":
             continue
-        spoiled = [KeyError, object()]
+        spoiled = [object()] if key == "loss" else [KeyError, object()]  # older files lack that
         if isinstance(value, np.ndarray):
             spoiled += [value[..., None], np.concatenate([value, value[:1]])] if len(value) else []
             spoiled += [] if key == "keys" else [value.astype(np.float32)]

@@ -73,6 +73,11 @@ void BatchGradient::complete(const Eigen::Ref<const MatrixXd>& first, const Work
   g.noalias() += to_penalty_.leftCols(x.rows()).transpose() * (penalty_ *= fraction);
 }
 
+ArrayXd BatchGradient::penalties(double fraction) const {
+  if (to_penalty_.nonZeros() == 0) return ArrayXd::Zero(c_.cols());
+  return penalty_.colwise().squaredNorm() / fraction;  // which penalty_ holds as a factor
+}
+
 double BatchGradient::score() const {
   const auto roots = kept_.col(0);
   const double weight = roots.squaredNorm();

@@ -34,6 +34,9 @@ class BatchGradient {
   [[nodiscard]] auto loss() const { return sums_.row(c_.rows()).transpose().array(); }
   [[nodiscard]] double score() const;
 
+  /// For each target, the penalty that the last batch bore, in the units of loss().
+  [[nodiscard]] ArrayXd penalties(double fraction) const;
+
   MatrixXd g;
 
  private:

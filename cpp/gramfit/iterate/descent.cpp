@@ -137,9 +137,12 @@ Run gradient_descent(const CertifiedGram& gram, const Objective& objective,
 
   std::optional<ResidualMeter> meter;
   const VectorXd totals = schedule.record > 0 ? gram->target_norms(true) : VectorXd();
-  const auto score = [&] {
+  const auto record = [&](const MatrixXd& g) {
     if (!meter) meter.emplace(*gram, basis);
-    return mean_score((*meter)({coordinates.shifted(Working<Dd>(x.cast<Dd>())), 0}), totals);
+    Solution present = monitor.solution(x);
+    present.residual_norms = (*meter)(present.fit);
+    monitor.record(x, g, mean_score(present.residual_norms, totals),
+                   optimum.root_loss(present).square().sum() / 2);
   };
 
   // At a stable rate the gradient never grows, but for rounding.
@@ -149,7 +152,7 @@ Run gradient_descent(const CertifiedGram& gram, const Objective& objective,
   Index until_poll = poll_every;
   const auto goes_on = [&](const MatrixXd& g) {
     if (fixed_rate && !(g.squaredNorm() <= ceiling)) throw Divergence(run.steps, stable_rate);
-    if (monitor.recording()) monitor.record(x, g, score());
+    if (monitor.recording()) record(g);
     run.converged = monitor.meets_gradient_tol(g) || meets_tol(g);
     if (run.converged || run.steps == schedule.max_steps) return false;
     if (--until_poll == 0) until_poll = poll_every, workers.poll();

@@ -20,7 +20,8 @@ Solution Monitor::solution(const Working<double>& x) const {
   return {coordinates_.basis(), coordinates_.shifted(precise), coordinates_.raw(precise), {}};
 }
 
-void Monitor::record(const Working<double>& x, const MatrixXd& gradient, double score) {
+void Monitor::record(const Working<double>& x, const MatrixXd& gradient, double score,
+                     double loss) {
   const MatrixXd params =
       in_user_units(coordinates_.basis(), coordinates_.raw(Working<Dd>(x.cast<Dd>())));
   const auto write = [row = run.steps / schedule_.record](auto& column, const auto& values) {
@@ -30,6 +31,7 @@ void Monitor::record(const Working<double>& x, const MatrixXd& gradient, double 
   write(run.params, params);
   write(run.gradient_norm2, std::array{gradient_norm2(gradient)});
   write(run.score, std::array{score});
+  write(run.loss, std::array{loss});
 }
 
 /// By the chain rule, the gradient in the raw coefficients is from_rawᵀ·g.

@@ -29,7 +29,7 @@ struct Run {
   bool converged = false;
   Index steps = 0;
   /// The history. For each of its rows, `params` holds a column-major terms × targets matrix.
-  std::vector<double> params, gradient_norm2, score;
+  std::vector<double> params, gradient_norm2, score, loss;
 };
 
 struct Divergence : std::exception {
@@ -50,7 +50,7 @@ class Monitor {
   [[nodiscard]] bool recording() const {
     return schedule_.record > 0 && run.steps % schedule_.record == 0;
   }
-  void record(const Working<double>& x, const MatrixXd& gradient, double score);
+  void record(const Working<double>& x, const MatrixXd& gradient, double score, double loss);
 
   [[nodiscard]] bool meets_gradient_tol(const MatrixXd& gradient) const {
     return schedule_.gradient_tol && gradient_norm2(gradient) <= *schedule_.gradient_tol;

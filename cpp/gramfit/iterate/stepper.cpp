@@ -56,7 +56,9 @@ Run Stepper::finish(const Batch& last, const Workers& workers) {
 
 void Stepper::record(const Batch& batch, const Workers& workers) {
   gradient.evaluate(x, batch, true, workers);
-  monitor.record(schedule.learning_rate ? x : average(), gradient.g, gradient.score());
+  const VectorXd squares = gradient.loss() + gradient.penalties(batch.fraction);
+  monitor.record(schedule.learning_rate ? x : average(), gradient.g, gradient.score(),
+                 norms_in_user_units(basis, squares).squaredNorm() / 2);
 }
 
 /// A run has diverged when its loss dwarfs both the first loss and the targets, at a rate that is

@@ -144,15 +144,20 @@ class Arguments:
         """An optional argument with one label per row."""
         if name not in self._values:
             return None
-        if name in self._columns:
-            columns = [column_labels(s, name) for s in self._columns[name][0].values()]
-            if not columns or (len(columns) > 1 and name == "folds"):
-                raise ValueError(f"{name} takes one column, but has {len(columns)}")
-            labels = columns[0] if len(columns) == 1 else crossed(columns)
-        else:
-            labels = read_labels(self._values[name], name)
-        _check_rows(name, len(labels.codes), rows)
-        return labels
+        if name not in self._columns:
+            return checked_labels(self._values[name], name, rows)
+        columns = [column_labels(s, name) for s in self._columns[name][0].values()]
+        if not columns or (len(columns) > 1 and name == "folds"):
+            raise ValueError(f"{name} takes one column, but has {len(columns)}")
+        _check_rows(name, len(columns[0].codes), rows)
+        return columns[0] if len(columns) == 1 else crossed(columns)
+
+
+def checked_labels(value: Any, name: str, rows: int) -> Labels:
+    """Of an array-like that must have so many."""
+    labels = read_labels(value, name)
+    _check_rows(name, len(labels.codes), rows)
+    return labels
 
 
 def spelled_out(categorical: dict[Hashable, Any] | None) -> set[Hashable]:

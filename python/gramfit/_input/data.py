@@ -8,7 +8,7 @@ import numpy as np
 
 from gramfit._arrays import Floats, Mask
 from gramfit._errors import BadValue
-from gramfit._input.arguments import Arguments
+from gramfit._input.arguments import Arguments, checked_labels
 from gramfit._input.containers import is_frame, refuse_batches
 from gramfit._input.factors import Factors, Within
 from gramfit._input.fields import Chunked, Field, kind_of
@@ -103,15 +103,20 @@ class Reader(NamedTuple):
         """`labels` is one argument, such as `groups`. `y` may be None only with `like`."""
         simple = self.options.missing == "raise" and self.options.categorical is None
         simple = simple and self.options.formula is None
-        if simple and times is factors is None and all(value is None for value in labels.values()):
-            plain = read_plain(X, y, weights, self.like)
-            if plain:
+        label_name, given = next(iter(labels.items()), ("labels", None))
+        simple = (
+            simple and times is factors is None and (given is None or type(given) is np.ndarray)
+        )
+        if simple and (plain := read_plain(X, y, weights, self.like)):
+            if given is None:
                 return Data(*plain)
+            data = Data(*plain, sole := checked_labels(given, label_name, plain[0]))
+            _refuse_missing_labels(data, {label_name: sole})
+            return data
         if type(X) is not np.ndarray and not is_frame(X):
             refuse_batches(X)
         if y is None and self.like is None:
             raise TypeError("y is required, unless X is an iterable of (X, y) batches")
-        label_name = next(iter(labels), "labels")
         declared = (self.like.columns if self.like else self.options.categorical) or ()
         named = factors.arguments() if factors else {}
         others = {"y": y, "weights": weights, **labels, **named, "times": times}

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ _Indices: TypeAlias = NDArray[np.intp]
 _Report: TypeAlias = Callable[[int], object]
 
 # The solution, whether it converged, the steps, and the history's params, ‖g‖² and score.
-Run: TypeAlias = tuple[Solution, bool, int, tuple[_Floats, _Floats, _Floats]]
+Run: TypeAlias = tuple[Solution, bool, int, tuple[_Floats, _Floats, _Floats, _Floats]]
 
 class Terms:
     def __init__(self, categories: Sequence[int], degree: int, interactions: bool, /) -> None: ...
@@ -55,24 +55,53 @@ class Solution:
     def whitened(
         self, target: int, centred: bool, classical: Covariance, robust: Covariance, /
     ) -> tuple[_Floats, _Floats]: ...
-    def predict(self, data: Data, out: _Floats, threads: int, /) -> bool: ...
+    def predict(
+        self, data: tuple[Any, ...], flat: bool, threads: int, /
+    ) -> tuple[_Floats, bool]: ...
     def measure(self, data: Data, threads: int, /) -> _Floats: ...
 
 class Covariance:
     rank: int
     def params_root(self) -> _Floats: ...
     def prediction_errors(self, data: Data, out: _Floats, threads: int, /) -> None: ...
-    def robust(
-        self,
-        solution: Solution,
-        data: Data,
-        target: int,
-        leverage_power: int,
-        clusters: _Indices | None,
-        lags: int,
-        threads: int,
-        /,
-    ) -> tuple[Covariance, float]: ...
+
+class Incidence:
+    @overload
+    def __init__(self, data: Data, weight_exponent: int, threads: int, /) -> None: ...
+    @overload
+    def __init__(self, state: list[Any], /) -> None: ...
+    def state(self) -> list[Any]: ...
+    def plus(self, other: Incidence, /) -> Incidence: ...
+    # The levels' rows with and without the singletons; the number of those; the components.
+    def census(self) -> tuple[_Indices, _Indices, int, int]: ...
+
+_Basis: TypeAlias = tuple[list[tuple[float, int]], int]
+
+class WithinSums:
+    @overload
+    def __init__(
+        self, data: Data, terms: Terms, basis: _Basis, precision: int, threads: int, /
+    ) -> None: ...
+    @overload
+    def __init__(self, state: list[Any], /) -> None: ...
+    def state(self) -> list[Any]: ...
+    def plus(self, other: WithinSums, /) -> WithinSums: ...
+
+class Absorber:
+    basis: _Basis
+    precision: int
+    high: _Floats
+    low: _Floats
+    explained: list[int]
+    @overload
+    def __init__(self, total: Gram, /) -> None: ...
+    @overload
+    def __init__(self, data: Data, terms: Terms, threads: int, /) -> None: ...
+    def total_norms(self) -> _Floats: ...
+    def start(self, incidence: Incidence, spent: WithinSums, threads: int, /) -> None: ...
+    def take(self, spent: WithinSums, threads: int, /) -> Gram | None: ...
+    def solve(self, gram: Gram, objective: Objective, threads: int, /) -> Solution: ...
+    def fitted_effects(self, solution: Solution, /) -> _Floats: ...
 
 class Grid:
     path_l2s: list[float]
@@ -143,10 +172,40 @@ def mark_missing(data: Data, keep: NDArray[np.bool_], threads: int, /) -> None: 
 def to_dense(data: Data, /) -> _Floats: ...
 def gram(data: Data, terms: Terms, threads: int, /) -> Gram: ...
 def targets_gram(data: Data, threads: int, /) -> Gram: ...
+def recoded(gram: Gram, terms: Terms, origins: list[tuple[int, int, float, float]], /) -> Gram: ...
 def merge(parts: Sequence[Gram], terms: Terms, threads: int, /) -> Gram: ...
 def least_squares(
     data: Data, terms: Terms, objective: Objective, mergeable: bool, threads: int, /
 ) -> tuple[Solution, bool]: ...
+def row_meat(
+    solution: Solution,
+    classical: Covariance,
+    data: Data,
+    target: int,
+    leverage_power: int,
+    lags: int,
+    threads: int,
+    /,
+) -> tuple[_Floats, _Floats, _Floats, _Floats]: ...
+def cluster_scores(
+    solution: Solution,
+    classical: Covariance,
+    data: Data,
+    target: int,
+    clusters: list[tuple[NDArray[np.int32], int]],
+    threads: int,
+    /,
+) -> _Floats: ...
+def outer_sum(scores: _Floats, threads: int, /) -> _Floats: ...
+def robust_covariance(
+    solution: Solution,
+    classical: Covariance,
+    target: int,
+    meat: _Floats,
+    lone: _Floats,
+    threads: int,
+    /,
+) -> tuple[Covariance, float]: ...
 def mean_score(residual_norms: _Floats, total_norms: _Floats, /) -> float: ...
 def chosen_terms(
     categories: Sequence[int], monomials: Sequence[Sequence[int]], roles: Sequence[int], /

@@ -32,6 +32,8 @@ class History(NamedTuple):
     gradient_norm2: Floats  #: ‖g‖² in the raw parameters
     score: Floats  #: R² on the training data, or in SGD on the batch
     steps: Indices  #: the step that each row belongs to
+    #: ½Σw·r² + ½·l2·‖coef‖² over all targets, in SGD on the batch; None if 0.1.0 made the run
+    loss: Floats | None = None
 
 
 class Covariance(NamedTuple):
@@ -83,15 +85,21 @@ class Estimate(NamedTuple):
     def predict(self, data: Data) -> Floats:
         """A column for each target."""
         data = self.model.view(data if data.weights is None else data._replace(weights=None))
-        out = np.empty((data.rows, self.model.schema.n_targets), order="F")
-        threads = self.model.threads(data.rows)
-        if not self.solution.predict(data, out, threads):
-            data.check_values(threads)
+        out, finite = self.predict_view(data, False)
+        if not finite:
+            data.check_values(self.model.options.threads)
         if self.absorbed:
             out += self.absorbed.offsets(data)
         if data.keep is not None:
             out[~data.keep] = np.nan
         return out
+
+    def predict_view(self, data: tuple[Any, ...], shaped: bool) -> tuple[Floats, bool]:
+        """The core's predictions, and whether all are finite. If `shaped`, they are shaped as y."""
+        model, y_shape = self.model, self.model.schema.y_shape
+        # For each target, a value costs about an eighth of what it does in a fit.
+        threads = model.threads(data[0] * y_shape[0] // 8 if y_shape else data[0] // 8)
+        return self.solution.predict(data, shaped and not y_shape, threads)
 
     def factors(self, X: Any, absorb: Any) -> Factors | None:
         """Where new rows have the labels of the absorbed factors."""

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gramfit._arrays import Floats, frozen
+from gramfit._brief import brief
 from gramfit._errors import UnavailableError
 from gramfit._input.containers import is_dask, is_name
 from gramfit._native import core
@@ -183,6 +184,12 @@ class Fit:
         array([21., 41.])
         """
         model = self._estimate.model
+        plain = type(X) is np.ndarray and X.shape[1:] == model.plain_row and X.dtype.kind in "fiu"
+        if plain and absorb is None and unknown == "raise":
+            # Reading would take longer than a few predictions do. It is left to name a bad value.
+            out, finite = self._estimate.predict_view((len(X), (X,), (), None, None), True)
+            if finite:
+                return out
         if is_dask(X):
             from gramfit._input import dask
 
@@ -486,17 +493,9 @@ class Fit:
         return Fit(self._estimate._replace(solution=solution, robust=None))
 
     def __repr__(self) -> str:
-        parts = [self._estimate.method]
-        parts += [f"{self._estimate.solution.rows} rows"] if self._estimate.solution.rows else []
-        if self._estimate.iterative:
-            parts.append(f"{self.n_iter} steps" + ("" if self.converged else " (not converged)"))
-        if self.params.ndim == 1 and len(self.params) <= 6:
-            parts += [
-                f"{n}={v:.6g}" for n, v in zip(self.param_names, self.params + 0, strict=True)
-            ]
-        else:
-            parts.append(f"params of shape {self.params.shape}")
-        return f"Fit({', '.join(parts)})"
+        method, rows = self._estimate.method, self._estimate.solution.rows
+        run = self.n_iter, self.converged
+        return f"Fit({brief(method, rows, run, self.params, lambda: self.param_names)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return storage.fit_state(self._estimate)

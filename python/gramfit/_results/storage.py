@@ -100,6 +100,7 @@ def restore_fit(stored: State) -> Estimate:
                 _array("history", history["gradient_norm2"], "f8", n),
                 _array("history", history["score"], "f8", n),
                 _array("history", history["steps"], np.intp, n),
+                None if (loss := history.get("loss")) is None else _array("history", loss, "f8", n),
             )
         method = choice("method", state["method"], ("least_squares", "gradient_descent", "sgd"))
         converged, steps = (

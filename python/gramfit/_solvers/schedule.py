@@ -18,7 +18,7 @@ def for_core(schedule: Schedule, model: Model) -> core.Schedule:
     max_iter, record = schedule.max_iter, schedule.record
     start = np.zeros((model.size, model.schema.n_targets))
     start[model.picks] = schedule.checked_init(model.n_params, model.schema.n_targets)
-    needed = 8 * (start.size + 2) * (max_iter // record + 1) if record else 0
+    needed = 8 * (start.size + 3) * (max_iter // record + 1) if record else 0
     if needed > MAX_HISTORY_BYTES:
         raise ValueError(
             f"a history of {max_iter:,} steps could take {needed / 2**30:,.1f} GiB, and the limit "
@@ -39,13 +39,13 @@ def to_fit(
 ) -> Fit:
     """A run of set length has an `end`, "epochs" or "batches", in place of a test of `tol`."""
     model = rows.settled()
-    solution, converged, steps, (params, gradient_norm2, score) = run
+    solution, converged, steps, (params, gradient_norm2, score, loss) = run
     gradient_tol, history = schedule.gradient_tol, None
     if schedule.record:
         by_target = params.reshape(len(score), -1, model.size).transpose(0, 2, 1)
         recorded = frozen(model.shaped(by_target[:, model.picks]))
         at = frozen(np.arange(len(score)) * schedule.record, np.intp)
-        history = History(recorded, frozen(gradient_norm2), frozen(score), at)
+        history = History(recorded, frozen(gradient_norm2), frozen(score), at, frozen(loss))
     if not converged and (gradient_tol is not None or (schedule.tol > 0 and not reached)):
         goal = "the end of the batches" if end == "batches" else f"tol={schedule.tol:g}"
         goal = goal if gradient_tol is None else f"gradient_tol={gradient_tol:g}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from gramfit.demo import _figures
 from gramfit.demo._linear import run_linear
 from gramfit.demo._toboggan import run_toboggan
-from gramfit.demo._trial import table
+from gramfit.demo._trial import COLUMNS, table
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error(f"cannot make the folder {folder}: {error.strerror}")
 
     toboggan, linear = run_toboggan(), run_linear()
-    print(table([*toboggan.trials.values(), *linear.trials()]), flush=True)
+    print(table([*toboggan.trials.values(), *linear.trials()]), COLUMNS, sep="\n\n", flush=True)
     count = _figures.save_all(toboggan, linear, folder)
     print(f"\nSaved {count} figures in {folder}")
 

@@ -52,8 +52,10 @@ def _run(results: Toboggan, trial: Trial, stem: str, title: str) -> Figures:
         reference, against, height = np.append(source.intercept, source.coef), "the truth", 7.5
     fig = _figure(f"{title}. The reference is {against}", 11, height)
     yield f"{stem}-params", plot.param_history(fit, reference, fig=fig)
-    fig = _figure(title, 7)
-    plot.gradient_history(fit, ax=fig.add_subplot())
+    fig = _figure(title)
+    left, right = fig.subplots(1, 2)
+    plot.loss_history(fit, ax=left)
+    plot.gradient_history(fit, ax=right)
     yield f"{stem}-gradient", fig
     fig = _figure(title, 11, height)
     yield f"{stem}-gradient-params", plot.gradient_against_params(fit, fig=fig)
@@ -73,8 +75,7 @@ def _line(results: Linear) -> Figures:
 
     fig = _figure("8: gradient descent. The reference is the closed form", 7)
     ax = plot.score_history(descended, exact.r2, ax=fig.add_subplot())
-    ax.set_xscale("symlog", linthresh=1)
-    ax.set(xlim=(0, descended.n_iter), ylim=(-1, 1))
+    ax.set_ylim(-1, 1)
     yield "8-score", fig
 
 

@@ -47,8 +47,18 @@ class Problem(NamedTuple):
         return Trial(number, method, fit, seconds, mse, truth_mse, 1 - mse / float(y.var()))
 
 
+COLUMNS = """\
+steps     updates of the parameters; a closed form takes none
+test MSE  mean squared error on rows that the fit has not seen; noise alone
+          gives 1e-4 in experiments 1 to 7, and 4e-2 in 8 and 9
+to truth  the same against y without its noise, so 0 for a perfect model
+test R²   the share of the variance of those rows that the fit explains
+ms        milliseconds taken by the fit
+note      a plane's intercept and coefficients, or a remark"""
+
+
 def table(trials: list[Trial]) -> str:
-    rows = [("#", "method", "steps", "test MSE", "to truth", "test R²", "ms", "")]
+    rows = [("#", "method", "steps", "test MSE", "to truth", "test R²", "ms", "note")]
     rows += [
         (
             trial.number,

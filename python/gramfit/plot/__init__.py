@@ -15,6 +15,7 @@ from gramfit.plot._fitted import against_features, curve
 from gramfit.plot._history import (
     gradient_against_params,
     gradient_history,
+    loss_history,
     param_history,
     score_history,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "gradient_against_params",
     "gradient_history",
     "influence",
+    "loss_history",
     "normal_quantiles",
     "param_history",
     "residuals",

@@ -1,5 +1,6 @@
 """The course of an iterative run made with ``record=``."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from gramfit.plot._canvas import GUIDE, axes, label_axes, legend, panels
 from gramfit.plot._rows import Target, for_target
 
 _GRADIENT = "squared gradient norm"
+
+#: Most of a descent is over in its first few steps, which a longer even axis would hide.
+_MOST_EVEN_ROWS = 50
 
 
 def param_history(
@@ -78,6 +82,32 @@ def score_history(
     return _against_step(axes(ax), history, history.score, "R²", reference, True)
 
 
+def loss_history(runs: Fit | Mapping[Any, Fit], *, ax: Axes | None = None) -> Axes:
+    """Plot the loss of one run, or of several by name, against the step, on a log axis.
+
+    In SGD it is the loss of each step's batch.
+
+    Examples
+    --------
+    >>> from gramfit import plot
+    >>> X, y = gf.datasets.linear(1).sample(50)
+    >>> runs = {r: gf.gradient_descent(X, y, learning_rate=r, record=True) for r in (0.01, 0.02)}
+    >>> [text.get_text() for text in plot.loss_history(runs).get_legend().get_texts()]
+    ['0.01', '0.02']
+    """
+    named = runs if isinstance(runs, Mapping) else {"": runs}
+    histories, ax, entries = [_history(run) for run in named.values()], axes(ax), []
+    for name, history in zip(named, histories, strict=True):
+        if history.loss is None:
+            raise ValueError("the fit was pickled by a version that recorded no loss")
+        _against_step(ax, history, history.loss, "loss", None, False)
+        entries.append((str(name), ax.lines[-1]))
+    ax.set_yscale("log", nonpositive="mask")
+    if named is runs:
+        legend(ax, entries)
+    return ax
+
+
 def gradient_history(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Plot the squared norm of the gradient against the step, on a log axis.
 
@@ -133,7 +163,11 @@ def _against_step(
 ) -> Axes:
     """`keyed`: add a legend, if there is a reference to tell from the run."""
     (line,) = ax.plot(history.steps, values, linewidth=1.2)
-    ax.locator_params(axis="x", nbins=4, integer=True)
+    if len(history.steps) > _MOST_EVEN_ROWS:
+        ax.set_xscale("symlog", linthresh=history.steps[1], linscale=0.5)
+        ax.set_xlim(0, ax.dataLim.xmax)
+    elif ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=4, integer=True)
     label_axes(ax, "step", name)
     if reference is not None:
         guide = ax.axhline(reference, **GUIDE)

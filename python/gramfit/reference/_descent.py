@@ -16,6 +16,7 @@ def gradient_descent(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -41,7 +42,7 @@ def gradient_descent(
     >>> reference.gradient_descent([100, 200, 300], [201, 401, 601]).params.round(8)
     array([1., 2.])
     """
-    refuse(categorical=categorical, threads=threads, progress=progress)
+    refuse(data=data, categorical=categorical, threads=threads, progress=progress)
     schedule = Schedule.of(locals())
     model = Model(degree, interactions, intercept, l2, penalize_intercept, missing).of(X)
     rows = with_weight(model.read(X, y, weights))
@@ -99,6 +100,8 @@ def gradient_descent(
             w, _ = solve(rows._replace(y=rows.a @ w), model.penalty(rows), intercept)
     scored = []
     if log:
-        scores = rows.score(squares(r_a @ np.array([w for w, _ in log]) - r_y))
-        scored = [(*entry, score) for entry, score in zip(log, scores, strict=True)]
-    return after_run(Result(model, w, rows), schedule, converged, step, scored)
+        path, norms = map(np.array, zip(*log, strict=True))
+        rss = squares(r_a @ path - r_y)
+        losses = (rss.sum(axis=1) + (model.penalty(rows) * path**2).sum(axis=(1, 2))) / 2
+        scored = list(zip(path, norms, rows.score(rss), losses, strict=True))
+    return after_run(Result(model, w, rows), "gradient_descent", schedule, converged, step, scored)

@@ -13,6 +13,7 @@ def least_squares(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -22,6 +23,7 @@ def least_squares(
     positive: bool = False,
     missing: str = "raise",
     categorical: Any = None,
+    absorb: Any = None,
     cov_type: str = "classical",
     clusters: Any = None,
     lags: int | None = None,
@@ -38,7 +40,7 @@ def least_squares(
     """
     refuse(l1=l1 or None, positive=positive, cov_type=cov_type != "classical")
     refuse(clusters=clusters, lags=lags, categorical=categorical)
-    refuse(threads=threads, progress=progress)
+    refuse(data=data, absorb=absorb, threads=threads, progress=progress)
     model = Model(degree, interactions, intercept, l2, False, missing).of(X)
     rows = with_weight(model.read(X, y, weights))
     w, determined = solve(rows, model.penalty(rows), intercept)

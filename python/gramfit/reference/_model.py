@@ -1,6 +1,7 @@
 """From a call's options and arrays to rows and a penalty."""
 
 import itertools
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,19 +23,32 @@ class Model(NamedTuple):
     def of(self, X: Any) -> "Model":
         return self._replace(dummies=np.asarray(X).dtype == bool)
 
+    def monomials(self, features: int) -> list[tuple[int, ...]]:
+        """Each parameter's term, as the features that it multiplies."""
+        terms: list[tuple[int, ...]] = [()] if self.intercept else []
+        for power in range(1, integer("degree", self.degree, 0) + 1):
+            crossed = itertools.combinations_with_replacement(range(features), power)
+            new = crossed if self.interactions else ((j,) * power for j in range(features))
+            terms += [term for term in new if not self.dummies or len(set(term)) == power]
+        return terms
+
     def design(self, X: Floats) -> Floats:
         """A = [1, terms], where each term is an earlier one times a feature."""
-        n, p = X.shape
-        terms: dict[tuple[int, ...], Any] = {(): np.ones(n)} if self.intercept else {}
-        for power in range(1, integer("degree", self.degree, 0) + 1):
-            crossed = itertools.combinations_with_replacement(range(p), power)
-            for term in crossed if self.interactions else ((j,) * power for j in range(p)):
-                if self.dummies and len(set(term)) < power:
-                    continue
-                terms[term] = X[:, term[-1]] * terms[term[:-1]] if power > 1 else X[:, term[0]]
+        terms = self.monomials(X.shape[1])
         if not terms:
             raise ValueError("there is nothing to fit: no features, and intercept=False")
-        return np.array(list(terms.values())).T
+        columns: dict[tuple[int, ...], Any] = {(): np.ones(len(X))}
+        for term in filter(None, terms):
+            columns[term] = X[:, term[-1]] * columns[term[:-1]] if term[:-1] else X[:, term[0]]
+        return np.array([columns[term] for term in terms]).T
+
+    def names(self, count: int) -> list[str]:
+        """Of the model that has so many parameters."""
+        terms = next(t for t in map(self.monomials, itertools.count()) if len(t) >= count)
+        return [
+            "*".join(f"x{j}" + f"^{k}" * (k > 1) for j, k in Counter(term).items()) or "intercept"
+            for term in terms
+        ]
 
     def penalty(self, rows: Rows) -> Floats:
         """The diagonal of l2·D, as a column."""

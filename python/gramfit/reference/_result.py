@@ -7,6 +7,7 @@ import numpy as np
 
 from gramfit import History
 from gramfit._arrays import Floats
+from gramfit._brief import brief
 from gramfit._errors import ConvergenceWarning, UnavailableError, warn
 from gramfit._options import Schedule
 from gramfit.reference._algebra import standardise
@@ -23,10 +24,13 @@ class Result:
     --------
     >>> from gramfit import reference
     >>> fit = reference.least_squares([1, 2, 3, 4], [1, 3, 2, 5])
+    >>> reference.least_squares([0, 1], [1, 3])
+    Result(least_squares, 2 rows, intercept=1, x0=2)
     >>> fit.coef, round(fit.rss, 9), fit.rank
     (array([1.1]), 2.7, 1)
     """
 
+    method = "least_squares"
     converged = True
     n_iter = 0
     history: History | None = None
@@ -101,6 +105,16 @@ class Result:
         features = rows.centred(rows.a[:, 1:]) if self._model.intercept else rows.a
         return np.asarray(np.linalg.svd(features[rows.root > 0], compute_uv=False), np.float64)
 
+    @property
+    def param_names(self) -> list[str]:
+        """The names of `params`."""
+        return self._model.names(len(self.params))
+
+    def __repr__(self) -> str:
+        rows = int(np.count_nonzero(self._rows.root)) if self._whole else 0
+        run = self.n_iter, self.converged
+        return f"Result({brief(self.method, rows, run, self.params, lambda: self.param_names)})"
+
     def _rss(self, rows: Rows) -> Floats:
         return squares(rows.a @ self._w - rows.y)
 
@@ -117,13 +131,13 @@ class Result:
 
 
 def after_run(
-    fit: Result, schedule: Schedule, converged: bool, steps: int, log: list[Any]
+    fit: Result, method: str, schedule: Schedule, converged: bool, steps: int, log: list[Any]
 ) -> Result:
-    fit.converged, fit.n_iter = converged, steps
+    fit.method, fit.converged, fit.n_iter = method, converged, steps
     if schedule.record:
-        params, norms, scores = map(np.array, zip(*log, strict=True))
+        params, norms, scores, losses = map(np.array, zip(*log, strict=True))
         at = np.arange(len(log)) * schedule.record
-        fit.history = History(params.reshape(-1, *fit.params.shape), norms, scores, at)
+        fit.history = History(params.reshape(-1, *fit.params.shape), norms, scores, at, losses)
     if not converged and (schedule.tol > 0 or schedule.gradient_tol is not None):
         warn(f"stopped after {steps:,} steps, short of the test", ConvergenceWarning)
     return fit

@@ -23,6 +23,7 @@ def sgd(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     degree: int = 1,
     interactions: bool = False,
     intercept: bool = True,
@@ -54,7 +55,7 @@ def sgd(
     >>> reference.sgd([100, 200, 300], [201, 401, 601]).params.round(8)
     array([1., 2.])
     """
-    refuse(categorical=categorical, threads=threads, progress=progress)
+    refuse(data=data, categorical=categorical, threads=threads, progress=progress)
     drawn = isinstance(X, Source)
     streamed = y is None and not drawn
     if (drawn or streamed) and not (y is None and weights is None and epochs is None):

@@ -25,7 +25,7 @@ class Stepper:
         self.rate = schedule.learning_rate or 0.0
         self.whitener: Floats | None = None  # if set, steps go along W·Wᵀ·g and are averaged
         self.steps, self.converged = 0, False
-        self.log: list[tuple[Floats, float, float]] = []
+        self.log: list[tuple[Floats, float, float, float]] = []
         self.restart()
 
     def restart(self) -> None:
@@ -43,7 +43,8 @@ class Stepper:
         residuals = batch.a @ self.w - batch.y
         g, loss = batch.a.T @ residuals + fraction * self.penalty * self.w, squares(residuals)
         if self.schedule.record and self.steps == len(self.log) * self.schedule.record:
-            self.log.append((self.answer(), float(np.vdot(g, g)), batch.score(loss)))
+            objective = (loss.sum() + fraction * np.sum(self.penalty * self.w**2)) / 2
+            self.log.append((self.answer(), float(np.vdot(g, g)), batch.score(loss), objective))
         return g, loss
 
     def run(self, batches: Iterable[tuple[Rows, float]], count: int | None = None) -> bool:
@@ -106,4 +107,4 @@ class Stepper:
         self.measure(*self.last)
         fit = Result(model, self.w, rows or self.last[0], whole=rows is not None)
         schedule = replace(self.schedule, tol=0) if complete else self.schedule
-        return after_run(fit, schedule, self.converged, self.steps, self.log)
+        return after_run(fit, "sgd", schedule, self.converged, self.steps, self.log)
