@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import compose, ensemble, feature_selection, inspection, linear_model, multioutput
 from sklearn.base import clone
@@ -175,6 +176,29 @@ def test_sparse_one_hot_columns_are_summed_exactly(decades):
     sparse, dense = (ours.LinearRegression().fit(f, target) for f in (features, features.toarray()))
     assert sparse.rank_ == dense.rank_ == 41
     assert_allclose(sparse.coef_, dense.coef_, rtol=1e-12)
+
+
+@each_estimator
+def test_a_failed_fit_leaves_the_earlier_one(name):
+    model = made(name).fit(X, y)
+    fitted = model.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(pd.DataFrame({"a": [np.nan] * 6}), y[:6])
+    assert_array_equal(model.predict(X), fitted)
+    assert not hasattr(model, "feature_names_in_")
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_ridge_cv_on_many_sparse_features(routed):
+    rng = np.random.default_rng(0)
+    features = rng.random((60, 1100)) * (rng.random((60, 1100)) < 0.1)
+    target = features[:, :300].sum(axis=1)
+    with sklearn.config_context(enable_metadata_routing=routed):
+        sparse, dense = (
+            ours.RidgeCV(cv=3).fit(f, target) for f in (scipy.sparse.csr_array(features), features)
+        )
+    assert_allclose(sparse.best_score_, dense.best_score_, rtol=1e-9)
+    assert_allclose(sparse.coef_, dense.coef_, atol=1e-10)
 
 
 def test_the_functions_still_warn_after_an_estimator_has_failed():

@@ -31,6 +31,7 @@ from gramfit._results.inference import cached
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+_COLUMNS = ("n_features_in_", "feature_names_in_")
 _SCALARS = {bool, int, float, str, type(None), np.float64, np.int64}
 
 
@@ -38,15 +39,22 @@ def estimator_method(method: Callable[_P, _T]) -> Callable[_P, _T]:
     """Report as scikit-learn's users expect.
 
     Its encoders make dependent columns by default, so those give no warning. Estimators have no
-    `missing` option, so an error about a gap gives another remedy.
+    `missing` option, so an error about a gap gives another remedy. A failed fit leaves the
+    earlier one with the columns that it had.
     """
 
     @wraps(method)
     def adapted(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        before = muted.set((RankWarning,))
+        own = args[0].__dict__
+        columns, before = tuple(map(own.get, _COLUMNS)), muted.set((RankWarning,))
         try:
             return method(*args, **kwargs)
-        except ValueError as error:
+        except BaseException as error:
+            for name, value in zip(_COLUMNS, columns, strict=True):
+                if value is None:
+                    own.pop(name, None)
+                else:
+                    own[name] = value
             if (message := str(error)).endswith(DROP_HINT):
                 remedy = "; remove such rows, or fill them in as sklearn.impute does"
                 error.args = (message.removesuffix(DROP_HINT) + remedy,)

@@ -3,6 +3,7 @@
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import scipy.sparse
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
@@ -15,6 +16,9 @@ from gramfit._options import Options, number
 from gramfit._solvers.trial import Trial
 from gramfit.sklearn._base import Adapter, estimator_method, refuse_unrouted, routing, splits_of
 from gramfit.sklearn._exact import Ridge
+
+#: Beyond so many sparse features, an iterative fit for each fold and alpha is quicker than a Gram.
+_MOST_SPARSE_FOR_SUMS = 1024
 
 #: Of the alphas, and the Gram of all rows if scoring has left one.
 _Scores: TypeAlias = tuple[Any, core.Gram | None]
@@ -97,7 +101,7 @@ class RidgeCV(Adapter, linear_model.RidgeCV):  # type: ignore[misc]
         elif self.scoring is None:
             scores, whole = self._by_folds(trial, X, y, alphas, params)
         else:
-            scores, whole = self._by_search(X, y, alphas, params), None
+            scores, whole = self._by_search(X, y, alphas, self.cv, params), None
         best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=-1)
         self.alpha_ = np.array(alphas)[best] if best.ndim else alphas[best]
         self.best_score_ = np.fmax.reduce(scores, axis=-1)
@@ -113,18 +117,27 @@ class RidgeCV(Adapter, linear_model.RidgeCV):  # type: ignore[misc]
     ) -> _Scores:
         """Each alpha's mean R² over the folds."""
         splits = splits_of(self, X, y, params)
+        many = scipy.sparse.issparse(X) and X.shape[1] > _MOST_SPARSE_FOR_SUMS
+        if many and all(len(y[test]) > 1 for _, test in splits):
+            rest = {name: params[name] for name in params.keys() & {"sample_weight"}}
+            return self._by_search(X, y, alphas, splits, rest), None
         mse, r2, weights, whole = trial.held_out(trial.grid(alphas, [0]), splits)
         if not np.isnan(r2).any():
             return r2.mean(axis=-1), whole
         warn("a fold of one row has no R², so the score is minus the MSE", UserWarning)
         return -np.average(mse, axis=-1, weights=weights), whole
 
-    def _by_search(self, X: Any, y: Any, alphas: list[float], params: dict[str, Any]) -> Any:
-        ridge = self._ridge().set_fit_request(sample_weight=True) if routing() else self._ridge()
+    def _by_search(
+        self, X: Any, y: Any, alphas: list[float], cv: Any, params: dict[str, Any]
+    ) -> Any:
+        """By fitting each fold and alpha apart."""
+        ridge = self._ridge()
+        if routing():
+            ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         search = GridSearchCV(
             ridge,
             {"alpha": alphas},
-            cv=self.cv,
+            cv=cv,
             scoring=self.scoring,
             refit=False,
             error_score="raise",
