@@ -12,16 +12,23 @@ namespace gramfit::bindings {
 
 void bind_analysis(py::module_& module) {
   // With the place of each monomial among the terms.
-  module.def("chosen_terms",
-             [](std::vector<Index> categories, const std::vector<std::vector<Index>>& monomials,
-                const std::vector<std::uint8_t>& numbers) {
-               std::vector<Role> roles;
-               for (const std::uint8_t number : numbers) roles.push_back(Role{number});
-               const auto terms = std::make_shared<Terms>(std::move(categories), monomials, roles);
-               std::vector<Index> places;
-               for (const auto& monomial : monomials) places.push_back(terms->find(monomial));
-               return std::pair(terms, to_array(std::move(places)));
-             });
+  module.def("chosen_terms", [](std::vector<Index> categories,
+                                const std::vector<std::vector<Index>>& monomials,
+                                const std::vector<std::uint8_t>& numbers, bool reserved) {
+    std::vector<Role> roles;
+    for (const std::uint8_t number : numbers) roles.push_back(Role{number});
+    const auto terms = std::make_shared<Terms>(std::move(categories), monomials, roles,
+                                               reserved ? Role::kReserved : Role::kOmitted);
+    std::vector<Index> places;
+    for (const auto& monomial : monomials) places.push_back(terms->find(monomial));
+    return std::pair(terms, to_array(std::move(places)));
+  });
+  module.def("target_units", [](const Solution& solution) -> VectorXd {
+    return VectorXd::NullaryExpr(solution.basis.targets(), [&](Index k) {
+      return scaled(1.0, -solution.basis.target_exponent(k));
+    });
+  });
+  module.def("level_stride", &level_stride);
   module.def("first_stage", [](const Solution& solution, Index term, bool instruments,
                                bool intercept, Index threads) {
     return run_released(threads, [&](const Workers& w) {

@@ -23,6 +23,7 @@ from gramfit._results.fit import Fit
 from gramfit._results.fits import Fits
 from gramfit._results.group import Group
 from gramfit._results.hypotheses import HypothesisTest
+from gramfit._results.instruments import FirstStage
 from gramfit._results.parameter import Parameter
 from gramfit._results.summary import Summary
 from gramfit._solvers.exact import least_squares
@@ -40,6 +41,7 @@ __all__ = [
     "CrossValidation",
     "DivergenceError",
     "Effects",
+    "FirstStage",
     "Fit",
     "Fits",
     "Gram",

@@ -11,7 +11,7 @@ import numpy as np
 from gramfit._arrays import Floats, Indices
 from gramfit._input.arguments import as_table
 from gramfit._input.data import Data, Reader
-from gramfit._input.design import ENDOGENOUS, INSTRUMENT, monomials
+from gramfit._input.design import ENDOGENOUS, INSTRUMENT, check_levels, monomials
 from gramfit._input.schema import Schema
 from gramfit._native import core
 from gramfit._native.threads import threads_for
@@ -35,14 +35,18 @@ class Model:
         if schema.design:
             products = [each.features for each in self.monomials]
             roles = [each.role for each in self.monomials]
-            self.terms, self.places = core.chosen_terms(categories, products, roles)
-            self.slopes = self.places[np.not_equal(roles, INSTRUMENT)]
+            self.terms, self.places = core.chosen_terms(
+                categories, products, roles, schema.design.may_rebase
+            )
+            self.slopes = self.places[np.less(roles, INSTRUMENT)]
             self.picks = np.append(np.intp(0), self.slopes)[self.first :]
             self.n_params = len(self.picks)
         else:
             self.terms = core.Terms(categories, max(options.degree, 1), options.interactions)
             self.n_params = len(self.terms) - self.first
         self.size = len(self.terms)  # the constant included, whether or not it is fitted
+        if schema.design and not schema.design.growing:
+            self.check_levels()
         if self.instrumented and (options.l2 or options.l1 or options.positive):
             raise ValueError("two-stage least squares takes no penalty and no constraint")
         if not (self.n_params or schema.absorbed):
@@ -53,6 +57,11 @@ class Model:
         plain = options.degree and not (schema.design or schema.absorbed)
         # The shape of a row of an array that needs no reading, if there can be one.
         self.plain_row = (schema.width,) if plain and set(schema.kinds) == {"number"} else None
+
+    def check_levels(self) -> None:
+        """Once all levels are known, whether they are enough for the formula."""
+        if self.schema.design:
+            check_levels(self.schema.design, self.schema.levels, self.monomials)
 
     def replace(self, **changes: Any) -> "Model":
         return make_model(self.schema, self.options.replace(**changes))
@@ -130,16 +139,16 @@ class Model:
         """For each categorical column, or each term of a formula, its parameters' places."""
         places: dict[str, list[int]] = {}
         if self.schema.design:
-            fitted = (each for each in self.monomials if each.role != INSTRUMENT)
+            fitted = (each for each in self.monomials if each.role < INSTRUMENT)
             for j, each in enumerate(fitted, 1 - self.first):
                 places.setdefault(each.term, []).append(j)
             for name in list(places):  # "g" stands for "C(g, …)" too
                 if wrapped := re.fullmatch(r"C\((\w+)(,[^:]*)?\)", name):
                     places.setdefault(wrapped[1], places[name])
             return places
-        for f, (_, name, level) in enumerate(self.schema.features() * (self.size > 1)):
+        for f, (_, column, level) in enumerate(self.schema.features() * (self.size > 1)):
             if level:
-                places.setdefault(str(name), []).append(1 + f - self.first)
+                places.setdefault(str(column), []).append(1 + f - self.first)
         return places
 
 

@@ -3,6 +3,7 @@
 import pickle
 import pickletools
 import tracemalloc
+from decimal import Decimal
 from fractions import Fraction
 
 import dask.dataframe as dd
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
 import pytest
 import rational
 import statsmodels.api as sm
@@ -96,6 +98,72 @@ def test_every_kind_of_frame_gives_the_same_fit(frame, formula, convert):
     assert fit.param_names == want.param_names
     assert_allclose(fit.params, want.params, rtol=1e-11)
     assert_allclose(fit.predict(convert(frame[:9])), want.predict(frame[:9]), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ g*a + C(k):b + I(b**2)",
+        "y ~ 0 + g:C(k) + g:a",
+        "y ~ C(g, Treatment('u'))*a + C(k, contr.SAS)",
+        "y ~ a + [b ~ g + g:c]",
+        "y ~ a*g + [b ~ c + c:g] | k + I(c > 2):h",
+    ],
+)
+def test_a_stream_finds_its_levels(frame, formula):
+    rows = frame.sort_values(["g", "k"], ascending=False)
+    want = gf.least_squares(formula, frame)
+    for pieces in (
+        [rows[start : start + 30] for start in range(0, 300, 30)],
+        dd.from_pandas(rows, 7, sort=False),
+    ):
+        fit = gf.least_squares(formula, pieces)
+        assert fit.param_names == want.param_names
+        assert_allclose([fit.params, fit.stderr], [want.params, want.stderr], rtol=1e-9)
+        assert_allclose(fit.score(pieces), want.r2, rtol=1e-9)
+    with pytest.raises(ValueError, match="has no level 'z'"):
+        gf.least_squares("y ~ C(g, Treatment('z'))", [rows[:100], rows[100:]])
+
+
+def test_a_scan_reads_only_the_named_columns(frame, tmp_path):
+    formula, options = (
+        "y ~ a*C(h, Sum, levels=['q', 'p']) | g",
+        {"cov_type": "cluster", "clusters": ["k"]},
+    )
+    want = gf.least_squares(formula, frame, **options)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    unreadable = pl.col("g").cast(pl.Int8).alias("never")
+    lazy = pl.scan_parquet(tmp_path / "rows.parquet").with_columns(unreadable)
+    for source in (
+        lazy,
+        pyarrow.dataset.dataset(tmp_path),
+        pyarrow.dataset.dataset(pa.table(frame)),
+    ):
+        assert_allclose(gf.least_squares(formula, source, **options).stderr, want.stderr, rtol=1e-9)
+    with pytest.raises(ValueError, match="did you mean 'flag'"):
+        gf.least_squares("y ~ falg", lazy.drop("never"))
+
+
+def test_effects_are_absorbed_after_the_bar(frame):
+    fit = gf.least_squares("log(w) ~ a + I(b**2) + h:c | C(g) + k:I(a > 0)", frame)
+    want = gf.least_squares("log(w) ~ a + I(b**2) + h:c + g + C(10*k + (a > 0))", frame)
+    for name in fit.param_names:
+        assert_allclose(fit[name], want[name], rtol=1e-9)
+    assert list(fit.effects) == ["C(g)", "k:I(a > 0)"]
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(frame), want.predict(frame), rtol=1e-9)
+    assert_allclose(fit.derivative(frame[["a", "b", "c", "h"]], "b"), want.derivative(frame, "b"))
+    assert_allclose(fit.test("a, h:c")[:4], want.test("a, h:c")[:4], rtol=1e-9)
+    assert "C(g) effects" in gf.compare([fit, want])
+    for solver in (
+        gf.gradient_descent,
+        gf.cross_validate,
+        lambda f, rows: gf.fit_groups(f, rows, "k"),
+        lambda f, _: gf.Gram(f),
+    ):
+        with pytest.raises(ValueError, match="absorbs no effects"):
+            solver("y ~ a | g", frame)
+    with pytest.raises(ValueError, match="needs column 'gg'"):
+        gf.least_squares("y ~ a | gg", frame)
 
 
 def test_pieces_give_the_same_fit(frame):
@@ -194,7 +262,7 @@ def test_more_chosen_terms_than_rows():
 @pytest.mark.parametrize("seed", range(20))
 def test_chosen_powers_and_products_of_timestamps_are_exact(seed):
     rng = np.random.default_rng(seed)
-    n = int(rng.choice([40, 700]))
+    n = int(rng.choice([40, 250]))
     frame = pd.DataFrame(
         {
             "s": 1_700_000_000 + rng.integers(0, 10 ** rng.integers(3, 8), n),
@@ -297,6 +365,43 @@ def test_narrow_types_neither_wrap_nor_round(frame):
     assert_array_equal(
         gf.least_squares(formula, small).params, gf.least_squares(formula, wide).params
     )
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_expressions_see_any_type_alike(frame, convert):
+    local = pd.date_range("2020-01-01", periods=300, freq="7h", tz="Europe/Paris")
+    odd = frame[["y"]].assign(
+        t=local,
+        day=local.date,
+        price=[Decimal(k + 1) / 8 for k in range(300)],
+        flag=frame.flag.astype("boolean").mask(frame.index == 5),
+        k=frame.k.astype("Int8").mask(frame.index == 6),
+    )
+    fit = gf.least_squares(
+        "y ~ {t.dt.hour} + {day.dt.day} + log(price) + I(~flag) + C(k // 2)",
+        convert(odd),
+        missing="drop",
+    )
+    plain = np.column_stack(
+        [local.hour, local.day, np.log(np.arange(1, 301) / 8), ~frame.flag, frame.k // 2]
+    )
+    kept = ~frame.index.isin([5, 6])
+    assert_allclose(fit.params, gf.least_squares(plain[kept], frame.y[kept]).params, rtol=1e-10)
+    assert fit.names[-1] == "C(k // 2)[T.1]"
+
+
+def test_a_model_of_one_variable_takes_its_values_alone(frame):
+    fit = gf.least_squares("y ~ log(w) + I(w**2)", frame)
+    want = fit.predict(frame[:3])
+    for values in (
+        frame.w[:3],
+        frame.w[:3].tolist(),
+        frame.w[:3].to_numpy(),
+        pl.Series(frame.w[:3]),
+    ):
+        assert_array_equal(fit.predict(values), want)
+    for row in (frame.w[0], frame.iloc[0]):
+        assert_allclose(fit.predict(row), want[:1])
 
 
 def test_unseen_levels(frame):

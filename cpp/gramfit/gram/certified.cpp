@@ -1,9 +1,11 @@
 #include "gramfit/gram/certified.h"
 
 #include <array>
+#include <optional>
 
 #include "gramfit/gram/rank.h"
 #include "gramfit/tiles/centring.h"
+#include "gramfit/tiles/restriction.h"
 
 namespace gramfit {
 namespace {
@@ -23,6 +25,30 @@ bool has_zero_terms(const Sums<Dd>& sums) {
   return (sums.products.diagonal().array() == Dd(0.0)).any();
 }
 
+/// The columns that a fit can use. Terms that are only divisors of others need no certificate, and
+/// often could get none, as when they are the dummies of all levels of a factor.
+class UsableColumns {
+ public:
+  explicit UsableColumns(const Gram& gram) : tolerance(Tolerance::of(gram)), gram_(&gram) {
+    const Terms& terms = *gram.basis.terms;
+    if (terms.complete() || gram.baseline.size() > 0) return;
+    const Sparse<Dd> change =
+        hold_at_zero(gram.basis.to_raw<Dd>(), terms.size(), gram.sums.norms() + tolerance.errors,
+                     [&](Index t) { return terms.role(t) == Role::kOmitted; })
+            .change;
+    fewer_ = gram.sums.transformed(change);
+    tolerance.errors = magnitudes(change, tolerance.errors);
+  }
+
+  [[nodiscard]] const Sums<Dd>& sums() const { return fewer_ ? *fewer_ : gram_->sums; }
+
+  Tolerance tolerance;
+
+ private:
+  const Gram* gram_;
+  std::optional<Sums<Dd>> fewer_;
+};
+
 /// A float64 factor, if that shows the terms to be independent, those apart that are zero.
 std::optional<Float64Factor> clear_factor(const Sums<Dd>& sums, const Tolerance& tolerance,
                                           const Workers& workers) {
@@ -36,9 +62,10 @@ std::optional<Float64Factor> clear_factor(const Sums<Dd>& sums, const Tolerance&
 /// How far the noise may move any fit that these sums take part in, relative to its standard errors
 /// or its residual. That does not depend on the basis. It is 1 if the terms are dependent, those
 /// apart that are zero, which their sums are exactly. Otherwise it sets the diagonal of (AᵀA)⁻¹.
-double worst_error(const Gram& gram, const Tolerance& tolerance, VectorXd& variances,
+double worst_error(const Gram& gram, const UsableColumns& usable, VectorXd& variances,
                    const Workers& workers) {
-  const Sums<Dd>& sums = gram.sums;
+  const Sums<Dd>& sums = usable.sums();
+  const Tolerance& tolerance = usable.tolerance;
   Minimum least;
   if (auto quick = clear_factor(sums, tolerance, workers)) {
     constexpr double kRoughly = 1e-6;
@@ -52,7 +79,7 @@ double worst_error(const Gram& gram, const Tolerance& tolerance, VectorXd& varia
     least.squares = sums.residual_squares(least.x);
     variances = factor.variances();
   }
-  const double terms = variances.cwiseProduct(sums.noise.head(gram.terms()).cwiseAbs2()).maxCoeff();
+  const double terms = variances.cwiseProduct(sums.noise.head(sums.terms()).cwiseAbs2()).maxCoeff();
   const ArrayXd noise = sums.residual_noise(least.x);
   const ArrayXd squares = least.squares.cast<double>().array().max(noise);
   const double all = std::max(terms, (noise > 0).select(noise / squares, 0.0).maxCoeff());
@@ -64,14 +91,15 @@ double worst_error(const Gram& gram, const Tolerance& tolerance, VectorXd& varia
 bool certify(Gram& gram, double tolerable, const Workers& workers) {
   constexpr double kBeyondChance =
       30;  // by which the rounding of a few rows never clears its tolerance
-  const Tolerance tolerance = Tolerance::of(gram);
+  const UsableColumns usable(gram);
   VectorXd variances;
-  const double error = worst_error(gram, tolerance, variances, workers);
+  const double error = worst_error(gram, usable, variances, workers);
   if (error > tolerable) return false;
   gram.inherited_error = std::hypot(gram.inherited_error, error);
+  const bool independent = usable.tolerance.clears(variances, kBeyondChance);
   gram.sums.noise = kLeastNoise<Dd> * gram.sums.norms();
   gram.precision = Precision::kCertified;
-  if (!has_zero_terms(gram.sums) && tolerance.clears(variances, kBeyondChance)) gram.rounding = {};
+  if (independent && !has_zero_terms(gram.sums)) gram.rounding = {};
   return true;
 }
 
@@ -210,7 +238,8 @@ CertifiedGram CertifiedGram::plus(const Table& table, Rows rows, const Workers& 
 
 bool shows_full_rank(const Gram& gram, const Workers& workers) {
   constexpr double kMostInferred = 1e4;  // an inflation that leaves the covariance 11 digits
-  const auto factor = clear_factor(gram.sums, Tolerance::of(gram), workers);
+  const UsableColumns usable(gram);
+  const auto factor = clear_factor(usable.sums(), usable.tolerance, workers);
   return factor && factor->inflation <= kMostInferred;
 }
 

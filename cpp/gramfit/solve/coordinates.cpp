@@ -1,8 +1,8 @@
 #include "gramfit/solve/coordinates.h"
 
-#include <cmath>
-#include <map>
 #include <utility>
+
+#include "gramfit/tiles/restriction.h"
 
 namespace gramfit {
 
@@ -17,66 +17,18 @@ Coordinates<Scalar>::Coordinates(const Basis& basis, const Objective& objective,
     substitute(baseline_map<Scalar>(baseline, 1), baseline_map<Scalar>(baseline, -1));
     to_summed.reset();
   }
-  if (!objective.intercept || !basis.terms->complete()) hold_at_zero(sizes);
+  if (!objective.intercept || !basis.terms->complete()) give_up_held(sizes);
 }
 
-/// A raw coefficient is a linear form in the shifted ones, and a held one must vanish. Solving that
-/// for the column on which it leans hardest adds to each other column no more than its own size. So
-/// the problem stays as well conditioned as the shifted one, however far away the origin lies.
 template <class Scalar>
-void Coordinates<Scalar>::hold_at_zero(const VectorXd& sizes) {
-  // The terms' forms are whole numbers times powers of the shifts, so their entries cancel either
-  // mildly or exactly. What rounding leaves of the latter could outweigh a lower power.
-  constexpr double kCancelled = 0x1p12 * kRoundoff<Scalar>;
-  const Index columns = basis_->columns();
-  // Each working column: its raw coefficients, and from row `columns` on, the old columns in it.
-  std::vector<std::map<Index, Scalar>> stacked(columns);
-  for (Index j = 0; j < columns; ++j) {
-    each_entry(to_raw, j, [&](Index t, const Scalar& value) {
-      if (!is_zero(value)) stacked[j].emplace_hint(stacked[j].end(), t, value);
-    });
-    stacked[j].emplace_hint(stacked[j].end(), columns + j, 1.0);
-  }
-  std::vector<Index> involved;
-  for (Index t = terms() - 1; t >= 0; --t) {
-    if (!held(t)) continue;
-    involved.clear();
-    for (Index j = 0; j < columns; ++j) {
-      if (stacked[j].contains(t)) involved.push_back(j);
-    }
-    const auto pull = [&](Index j) { return std::abs(rounded(stacked[j].at(t))); };
-    Index pivot = involved.at(0);
-    for (const Index j : involved) {
-      if (j < terms() && pull(j) * sizes[pivot] > pull(pivot) * sizes[j]) pivot = j;
-    }
-    std::map<Index, Scalar> spent = std::exchange(stacked[pivot], {});
-    const Scalar reciprocal = Scalar(-1.0) / spent.extract(t).mapped();
-    for (const Index j : involved) {
-      if (j == pivot) continue;
-      const Scalar factor = reciprocal * stacked[j].extract(t).mapped();
-      for (const auto& [row, value] : spent) {
-        const Scalar step = factor * value;
-        Scalar& sum = stacked[j].try_emplace(row, 0.0).first->second += step;
-        const double least = j < terms() ? kCancelled * std::abs(rounded(step)) : 0;
-        if (std::abs(rounded(sum)) <= least) stacked[j].erase(row);
-      }
-    }
-  }
-  for (Index j = 0; j < columns; ++j) {
-    if (!stacked[j].empty()) kept.push_back(j);
-  }
-  const auto block = [&](Index first) {
-    return build_sparse<Scalar>(columns, std::ssize(kept), [&](Index j, auto emit) {
-      for (const auto& [row, value] : stacked[kept[j]]) {
-        if (row >= first && row < first + columns) emit(row - first, value);
-      }
-    });
-  };
-  substitute(block(columns),
-             build_sparse<Scalar>(std::ssize(kept), columns, [&](Index j, auto emit) {
+void Coordinates<Scalar>::give_up_held(const VectorXd& sizes) {
+  Restriction<Scalar> left = hold_at_zero(to_raw, terms(), sizes, [&](Index t) { return held(t); });
+  kept = std::move(left.kept);
+  substitute(left.change,
+             build_sparse<Scalar>(std::ssize(kept), to_raw.cols(), [&](Index j, auto emit) {
                if (const Index unknown = unknown_of(j); unknown >= 0) emit(unknown, 1.0);
              }));
-  to_raw = block(0);
+  to_raw = std::move(left.to_raw);
   unknowns = std::ssize(kept) - basis_->targets();
   kept.resize(unknowns);
 }

@@ -80,7 +80,7 @@ class Coordinates {
   Sparse<Scalar> to_raw;
 
  private:
-  void hold_at_zero(const VectorXd& sizes);
+  void give_up_held(const VectorXd& sizes);
 
   const Basis* basis_;
   std::optional<Sparse<Scalar>> from_basis_;

@@ -124,7 +124,13 @@ Solution first_stage(const Solution& solution, Index term, bool instruments, boo
         restated(*solution.gram, instruments ? Role::kInstrument : Role::kFitted, std::move(own));
     gram->basis.axes.resize(basis.terms->features());
     gram->basis.axes.push_back({scaled(offset, -exponent), exponent});
-    return solve_restated(gram, intercept, nullptr, workers);
+    Solution stage = solve_restated(gram, intercept, nullptr, workers);
+    const bool cancels = stage.fit.cancels;
+    stage.fit = {Shifted<Scalar>(stage.fit.as<Scalar>() - target),
+                 stage.fit.needs_big() ? kInfinity : 0};
+    stage.fit.cancels = cancels;
+    stage.basis.axes.back().shift = 0;
+    return stage;
   });
 }
 

@@ -14,7 +14,8 @@ std::optional<Solution> solve_two_stage(const std::shared_ptr<const Gram>& gram,
                                         const Objective& objective, bool more_passes,
                                         Covariance* covariance, const Workers& workers);
 
-/// The fit of one raw term on the exogenous ones, with or without the instruments.
+/// The fit of one raw term on the exogenous ones, with or without the instruments. No table has
+/// that term as its target, so `fit` is held less the term: it has the same residuals on zeros.
 Solution first_stage(const Solution& solution, Index term, bool instruments, bool intercept,
                      const Workers& workers);
 

@@ -36,7 +36,7 @@ Terms::Terms(std::vector<Index> categories, Index degree, bool interactions)
 }
 
 Terms::Terms(std::vector<Index> categories, const std::vector<std::vector<Index>>& monomials,
-             const std::vector<Role>& roles)
+             const std::vector<Role>& roles, Role divisors)
     : Terms(std::move(categories), 1, false) {
   std::vector<std::set<std::vector<Index>>> by_degree(2);
   for (const std::vector<Index>& monomial : monomials) {
@@ -72,7 +72,7 @@ Terms::Terms(std::vector<Index> categories, const std::vector<std::vector<Index>
       terms_.push_back({find(std::span(monomial).first(degree - 1)), monomial.back()});
     }
   }
-  roles_.assign(size(), Role::kOmitted);
+  roles_.assign(size(), divisors);
   roles_[0] = Role::kFitted;
   for (std::size_t m = 0; m < monomials.size(); ++m) roles_[find(monomials[m])] = roles[m];
   if (std::ranges::count(roles_, Role::kFitted) == size()) roles_.clear();

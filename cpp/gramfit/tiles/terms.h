@@ -19,7 +19,8 @@ enum class Role : std::uint8_t {
   kFitted,
   kEndogenous,  ///< fitted through its projection on the fitted terms and the instruments
   kInstrument,
-  kOmitted,  ///< only a divisor of other terms, which shifting brings in
+  kOmitted,   ///< only a divisor of other terms, which shifting brings in
+  kReserved,  ///< the same, but the sums must also serve a later model that fits it
 };
 
 /// Term 0 is the constant, terms 1..features are the features, and each later term is an earlier
@@ -40,7 +41,7 @@ class Terms : public std::enable_shared_from_this<Terms> {
 
   /// Chosen products of features, each listed in rising order, and all of their divisors.
   Terms(std::vector<Index> categories, const std::vector<std::vector<Index>>& monomials,
-        const std::vector<Role>& roles);
+        const std::vector<Role>& roles, Role divisors = Role::kOmitted);
 
   /// The constant and this many numbers.
   static std::shared_ptr<const Terms> linear(Index features) {

@@ -15,6 +15,7 @@ from gramfit._input.columns import (
     column_field,
     column_labels,
     columns_of,
+    is_table,
     plain_view,
     read_feature,
 )
@@ -167,6 +168,8 @@ def spelled_out(categorical: dict[Hashable, Any] | None) -> set[Hashable]:
 
 def as_table(X: Any, like: Schema) -> Any:
     """Let one row be a scalar, a mapping, or a pandas Series that the columns' names index."""
+    if like.design and len(like.design.inputs) == 1 and _is_one_column(X, like.design.inputs[0]):
+        X = {like.design.inputs[0]: X}  # the values of a formula's one variable
     if type(X) is np.ndarray:
         return X if X.ndim else as_table(X[()], like)
     names = like.design.inputs if like.design else like.columns or ()
@@ -183,6 +186,12 @@ def as_table(X: Any, like: Schema) -> Any:
     from gramfit._input import frames
 
     return frames.to_frame({n: v if np.ndim(v) else [v] for n, v in X.items()}, like.backend)
+
+
+def _is_one_column(X: Any, name: str) -> bool:
+    if is_frame(X):
+        return not is_table(X) and not (hasattr(X, "iloc") and name in X.index)
+    return isinstance(X, list | tuple | range | np.ndarray) and np.ndim(X) == 1
 
 
 def _named_columns(argument: str, value: Any, table: dict[Hashable, Column]) -> list[Any]:

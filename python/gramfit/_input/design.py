@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 #: What a term does in a fit, numbered as in the core.
-FITTED, ENDOGENOUS, INSTRUMENT = range(3)
+FITTED, ENDOGENOUS, INSTRUMENT, OMITTED = range(4)
 
 #: Of a factor's dummies, the one that is left out: by its place, as (its level,), or None.
 Base: TypeAlias = int | tuple[Hashable] | None
@@ -22,14 +22,19 @@ Block: TypeAlias = tuple[str, int, tuple[Part, ...]]
 
 class Design(NamedTuple):
     blocks: tuple[Block, ...]
-    inputs: tuple[str, ...]  # the frame's columns that the terms are made of
+    inputs: tuple[str, ...]  # the frame's columns that a prediction is made of
     dot: tuple[str, ...] = ()  # those that "." stands for
     state: Any = ()  # of the transforms and contrasts, as `freeze` leaves it
     weights: str | None = None  # the column that held them
+    growing: bool = False  # the rows come in pieces, so that more levels may turn up
 
     @property
-    def instrumented(self) -> bool:
-        return any(role != FITTED for _, role, _ in self.blocks)
+    def may_rebase(self) -> bool:
+        """Whether a later level may become a base, so that the present base gets fitted."""
+        parts = (part for _, _, parts in self.blocks for part in parts)
+        return self.growing and any(
+            j is not None and isinstance(base, int) and self.is_full(j) for _, j, base in parts
+        )
 
     def is_full(self, column: int) -> bool:
         """Whether a categorical column's first level needs a dummy too."""
@@ -60,7 +65,7 @@ def monomials(design: Design, levels: Sequence[Sequence[Hashable] | None]) -> li
         if j is None:
             return [(label, [starts[each] for each in columns]) for label, columns in more]
         own, mark = levels[j] or (), "" if more is None else "T."
-        base = _place_of_base(name, own, more)
+        base = _place_of_base(own, more)
         return [(f"{name}[{mark}{v}]", [starts[j] + i]) for i, v in enumerate(own) if i != base]
 
     found: dict[tuple[int, ...], Monomial] = {}
@@ -74,19 +79,16 @@ def monomials(design: Design, levels: Sequence[Sequence[Hashable] | None]) -> li
             if (earlier := found.get(features)) is not None:
                 raise ValueError(_repetition(earlier, name, role))
             found[features] = Monomial(name, term, role, features)
-    _check_identified(list(found.values()))
     return list(found.values())
 
 
 _MOST_COLUMNS = 1_000_000  # as in the core, which would see them too late
 
 
-def _place_of_base(name: str, levels: Sequence[Hashable], base: Base) -> int | None:
-    if not isinstance(base, tuple):
-        return None if base is None else base % max(len(levels), 1)
-    if base[0] not in levels:
-        raise ValueError(f"{name} has no level {base[0]!r}; its levels are {list(levels)[:20]}")
-    return levels.index(base[0])
+def _place_of_base(levels: Sequence[Hashable], base: Base) -> int | None:
+    if isinstance(base, tuple):
+        return levels.index(base[0]) if base[0] in levels else None
+    return None if base is None else base % max(len(levels), 1)
 
 
 def _repetition(earlier: Monomial, name: str, role: int) -> str:
@@ -99,7 +101,13 @@ def _repetition(earlier: Monomial, name: str, role: int) -> str:
     )
 
 
-def _check_identified(columns: list[Monomial]) -> None:
+def check_levels(
+    design: Design, levels: Sequence[Sequence[Hashable] | None], columns: list[Monomial]
+) -> None:
+    """Raise for what only more levels could mend: a base that is not there, or few instruments."""
+    for name, j, base in (part for _, _, parts in design.blocks for part in parts):
+        if j is not None and isinstance(base, tuple) and base[0] not in (own := levels[j] or ()):
+            raise ValueError(f"{name} has no level {base[0]!r}; its levels are {list(own)[:20]}")
     endogenous = [column.name for column in columns if column.role == ENDOGENOUS]
     instruments = [column.name for column in columns if column.role == INSTRUMENT]
     if len(instruments) < len(endogenous):

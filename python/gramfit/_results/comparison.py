@@ -19,7 +19,7 @@ _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {sign: "{" + sign + "}" for sign in "[]*"}  # which the line break before them would read
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "²": r"$^2$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "²": "$^2$", "χ": r"$\chi$"}
     | dict.fromkeys(map(chr, range(32)), " ")
 )
 
@@ -148,7 +148,7 @@ def compare(
             body[2 * row].append(cells[0])
             body[2 * row + 1].append(cells[1])
     each = [_facts(fit, digits) for fit in named.values()]
-    listed = sorted(dict.fromkeys(chain(*each)), key=lambda label: not label.endswith("effects"))
+    listed = sorted(dict.fromkeys(chain(*each)), key=_place)
     facts = [[label, *(own.get(label, "") for own in each)] for label in listed]
     note = _NOTE + _STARS_NOTE * stars
     return Comparison(_as_text(head, body, facts, note), [head, body, facts], note, columns)
@@ -170,13 +170,24 @@ def _named(fits: Any) -> dict[str, Fit]:
 
 
 def _facts(fit: Fit, digits: int) -> dict[str, str]:
-    facts = {"rows": f"{fit.n_rows:,}"} if hasattr(fit, "n_rows") else {}
-    for member, label in (("r2", "R²"), ("r2_adjusted", "adjusted R²")):
+    facts = {f"{name} effects": "yes" for name in fit.effects}
+    facts |= {"rows": f"{fit.n_rows:,}"} if hasattr(fit, "n_rows") else {}
+    for member, label in (("r2", "R²"), ("r2_adjusted", "adjusted R²"), ("r2_within", "within R²")):
         if hasattr(fit, member):
             facts[label] = f"{np.ravel(getattr(fit, member))[0]:.{digits}f}"
+    if hasattr(fit, "chi2"):
+        facts["χ²"] = _rounded(np.ravel(fit.chi2)[0], digits)
+        facts["residual df"] = f"{fit.df_resid:,}"
+    for name, stage in getattr(fit, "first_stage", {}).items():
+        facts[f"first-stage F of {name}"] = _rounded(stage.statistic, digits)
     if hasattr(fit, "cov_type"):
         facts["covariance"] = fit.cov_type
     return facts
+
+
+def _place(label: str) -> tuple[bool, bool]:
+    """Effects come first among the facts, and the covariance last."""
+    return not label.endswith(" effects"), label == "covariance"
 
 
 def _rounded(value: float, digits: int) -> str:

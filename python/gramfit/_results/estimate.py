@@ -60,6 +60,7 @@ class Estimate(NamedTuple):
     robust: Covariance | None = None
     known: bool = False  # the weights are the true precisions, so that σ is 1
     absorbed: Absorbed | None = None
+    first_stages: dict[str, Any] | None = None  # of a robust fit with instruments, as plain tuples
 
     @property
     def iterative(self) -> bool:
@@ -160,6 +161,8 @@ class Estimate(NamedTuple):
         if undetermined := solution.undetermined:
             names = model.term_names()
             trouble = "linearly dependent or constant columns: "
+            if model.instrumented:
+                trouble = "columns that are dependent, or that the instruments do not tell apart: "
             if self.absorbed:
                 trouble = "columns that the absorbed effects and the other terms explain: "
                 undetermined = [t for t in undetermined if t]

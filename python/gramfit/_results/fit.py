@@ -12,7 +12,7 @@ from gramfit._errors import UnavailableError
 from gramfit._input.containers import is_dask, is_name
 from gramfit._native import core
 from gramfit._options import choice
-from gramfit._results import derivative, diagnostics, hypotheses, storage, summary
+from gramfit._results import derivative, diagnostics, hypotheses, instruments, storage, summary
 from gramfit._results.effects import Effects
 from gramfit._results.estimate import Estimate, History
 from gramfit._results.inference import Inference, cached, check_level
@@ -402,6 +402,16 @@ class Fit:
         return diagnostics.variance_inflation(self._estimate)
 
     @property
+    def first_stage(self) -> dict[str, instruments.FirstStage]:
+        """After two-stage least squares, each endogenous column's fit on the instruments."""
+        return instruments.first_stages(self._estimate)
+
+    @cached
+    def sargan(self) -> hypotheses.HypothesisTest:
+        """After two-stage least squares, the test that the spare instruments are valid too."""
+        return instruments.sargan(self._estimate)
+
+    @property
     def r2_adjusted(self) -> Any:
         """R², adjusted for the number of parameters."""
         unexplained, total = 1 - self.r2, self.n_rows - self._centred
@@ -424,6 +434,8 @@ class Fit:
         solution, n = self._inference.solution, self.n_rows
         if not solution.has_gram:
             self._estimate.unknown("log_likelihood")
+        if self._estimate.model.instrumented:
+            raise UnavailableError("two-stage least squares maximises no likelihood")
         with np.errstate(divide="ignore"):
             log_variance = 2 * np.log(solution.residual_norms) - np.log(n)
         misfit = solution.residual_norms**2 if self._estimate.known else n * (log_variance + 1)
@@ -490,7 +502,7 @@ class Fit:
         array([21.])
         """
         solution = core.without_sums(self._estimate.solution, self._centred)
-        return Fit(self._estimate._replace(solution=solution, robust=None))
+        return Fit(self._estimate._replace(solution=solution, robust=None, first_stages=None))
 
     def __repr__(self) -> str:
         method, rows = self._estimate.method, self._estimate.solution.rows

@@ -148,8 +148,12 @@ class Inference:
     def f_statistics(self) -> Floats:
         if self.df_model == 0 or not (self.df_resid or self.known):
             return np.full_like(self.sigmas, np.nan)
-        if self.robust:
-            wald = np.array(list(self._wald_statistics())) / self.robust.correction
+        if self.robust or self.model.instrumented:
+            wald = np.array(list(self._wald_statistics()))
+            if self.robust:
+                wald /= self.robust.correction
+            else:  # the statistics take σ to be the unit of the scaled target
+                wald *= (core.target_units(self.solution) / self.noise) ** 2
             return np.asarray(wald / self.df_model)
         total = self.solution.total_norms(self.centred())
         with np.errstate(divide="ignore", invalid="ignore"):

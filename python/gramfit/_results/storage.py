@@ -66,6 +66,8 @@ def fit_state(estimate: Estimate) -> State:
         members["robust"] = robust._asdict() | {"unscaled": unscaled}
     if absorbed := members.pop("absorbed"):
         members["absorbed"] = absorbed._asdict()
+    if estimate.first_stages is None:
+        del members["first_stages"]
     if not estimate.known:
         del members["known"]
     model = members.pop("model")
@@ -121,7 +123,19 @@ def restore_fit(stored: State) -> Estimate:
             robust,
             known,
             _absorbed(state, model),
+            _first_stages(state["first_stages"]) if robust and model.instrumented else None,
         )
+
+
+def _first_stages(stored: State) -> State:
+    def numbers(values: Any, count: int) -> tuple[float, ...]:
+        _array("a first stage", np.array(values, float), "f8", count)
+        return tuple(values)
+
+    return {
+        name: (*numbers(test, 5), {n: numbers(row, 6) for n, row in params.items()})
+        for name, (*test, params) in stored.items()
+    }
 
 
 def _absorbed(state: State, model: Model) -> Absorbed | None:

@@ -20,7 +20,7 @@ _MEASURES = {
     "bic": "BIC",
 }
 #: The members of a `Fit` that a report shows, where the fit has them.
-MEMBERS = ["n_rows", "df_resid", "cov_type", *_MEASURES]
+MEMBERS = ["n_rows", "df_resid", "cov_type", "first_stage", *_MEASURES]
 
 #: A factor with more dummies than this shows only its first few, so the other terms stay in sight.
 _MOST_DUMMIES, _FIRST_DUMMIES = 20, 5
@@ -103,6 +103,8 @@ def _facts(estimate: Estimate, members: dict[str, Any], target: int) -> list[tup
     for name, label in labels.items():
         if name in members:
             facts.append((label, f"{np.atleast_1d(members[name])[target]:.6g}"))
+    for name, stage in members.get("first_stage", {}).items():
+        facts.append((f"first-stage F of {name}", f"{stage.statistic:.6g}"))
     return facts
 
 

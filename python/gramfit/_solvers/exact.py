@@ -16,7 +16,7 @@ from gramfit._options import Categorical, Options, flag
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
 from gramfit._results.inference import check_cov_options
-from gramfit._solvers.call import rows_and_options
+from gramfit._solvers.call import absorbed_by, rows_and_options
 from gramfit._solvers.gram import read_pieces
 from gramfit._solvers.several_passes import fit_in_passes
 
@@ -122,7 +122,7 @@ def least_squares(
         check_cov_options(cov_type, clusters, lags)
         if l2 or l1 or positive:
             raise ValueError(f"{cov_type=} does not hold for a penalised or constrained fit")
-    known = cov_type == "known"
+    known, absorb = cov_type == "known", absorbed_by(options, absorb)
     if absorb is not None or (robust and not known):
         source = Source(
             X, y, weights, Factors.given(X, absorb, clusters), flag("progress", progress)

@@ -21,7 +21,7 @@ from gramfit._options import Categorical, Options, flag
 from gramfit._results import storage
 from gramfit._results.estimate import Estimate
 from gramfit._results.fit import Fit
-from gramfit._solvers.call import as_frame, formula_options
+from gramfit._solvers.call import as_frame, formula_options, refuse_beyond
 
 _NO_ROWS = "there are no rows to fit: none were given, or none has weight"
 _SHAPING = ("degree", "interactions", "intercept")  # the options that sums depend on
@@ -129,6 +129,7 @@ class Sums(NamedTuple):
     def whole(self) -> core.Gram:
         if self.gram is None:
             raise ValueError(_NO_ROWS)
+        self.settled().check_levels()
         return self.gram
 
     def solve(self, **objective: Any) -> Estimate:
@@ -185,6 +186,7 @@ class Accumulator:
         if sums.gram or not buffer:
             return None
         model = sums.recoded(buffer.schema).settled()
+        model.check_levels()
         return (model, buffer.first(filled)) if live > model.size else None
 
     def add(self, X: Any, y: Any, weights: Any) -> None:
@@ -288,6 +290,7 @@ class Gram:
     ) -> None:
         given = dict(locals())
         options = formula_options(formula, given) if isinstance(formula, str) else Options.of(given)
+        refuse_beyond(options, "a Gram", instruments=True)
         self._rows = Accumulator(Sums(options))
         self._locks: dict[int, threading.Lock] = {}
 

@@ -12,7 +12,7 @@ from gramfit._native import core
 from gramfit._native.threads import thread_count
 from gramfit._options import Categorical, Schedule, integer, number, random_state
 from gramfit._results.fit import Fit
-from gramfit._solvers.call import refuse_instruments, rows_and_options
+from gramfit._solvers.call import refuse_beyond, rows_and_options
 from gramfit._solvers.gram import Sums, read_pieces
 from gramfit._solvers.online import sgd_on_batches
 from gramfit._solvers.schedule import for_core, to_fit
@@ -78,7 +78,7 @@ def gradient_descent(
     """
     schedule = Schedule.of(locals())
     X, y, options = rows_and_options(locals())
-    refuse_instruments(options, "gradient_descent")
+    refuse_beyond(options, "gradient_descent")
     if is_dask(X) or is_stream(X, y):
         sums = read_pieces(options, X, y, weights, progress).total()
     else:
@@ -149,7 +149,7 @@ def sgd(
     True
     """
     X, y, options = rows_and_options(locals())
-    refuse_instruments(options, "sgd")
+    refuse_beyond(options, "sgd")
     drawn = isinstance(X, Source)
     streamed = not drawn and is_stream(X, y)
     if tol is None:  # batches have no test but their end, so there only its being 0 can matter

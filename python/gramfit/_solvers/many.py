@@ -11,7 +11,7 @@ from gramfit._native import core
 from gramfit._options import Categorical, integer
 from gramfit._results.estimate import Estimates
 from gramfit._results.fits import Fits
-from gramfit._solvers.call import rows_and_options
+from gramfit._solvers.call import refuse_beyond, rows_and_options
 from gramfit._solvers.windows import as_keys, narrow_to_span, read_times, row_count
 
 #: Each thread holds a few hundred Grams of this size.
@@ -47,6 +47,7 @@ def fit_groups(
            [-1.]])
     """
     X, y, options = rows_and_options(locals())
+    refuse_beyond(options, "fit_groups", instruments=True)
     data = Reader(options).read(X, y, weights, groups=groups)
     if data.labels is None:
         raise TypeError("groups is required")
@@ -104,6 +105,7 @@ def fit_rolling(
     if window is ...:
         raise TypeError("window is required: a count of rows, a span of time, or None")
     X, y, options = rows_and_options(locals())
+    refuse_beyond(options, "fit_rolling", instruments=True)
     data = Reader(options).read(X, y, weights, times, groups=groups)
     model = make_model(data.schema, options)
     least = 0 if min_rows is None else integer("min_rows", min_rows, 1)

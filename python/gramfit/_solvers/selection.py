@@ -9,7 +9,7 @@ from gramfit._arrays import Array, Floats, frozen
 from gramfit._options import Categorical, integer, number
 from gramfit._results import storage
 from gramfit._results.fit import Fit
-from gramfit._solvers.call import refuse_instruments, rows_and_options
+from gramfit._solvers.call import refuse_beyond, rows_and_options
 from gramfit._solvers.folds import are_labels
 from gramfit._solvers.trial import Trial
 
@@ -93,7 +93,7 @@ def cross_validate(
     X, y, options = rows_and_options(
         given | {"degree": 0} if isinstance(X, str) and 0 in degrees else given
     )
-    refuse_instruments(options, "cross_validate")
+    refuse_beyond(options, "cross_validate")
     trial = Trial.of(X, y, weights, options, folds if are_labels(folds) else None)
     data, shape = trial.data, (len(degrees), len(l2s), len(l1s))
 

@@ -15,6 +15,7 @@ from gramfit._native import core
 from gramfit._options import Options
 from gramfit._results.estimate import Estimate
 from gramfit._results.inference import LEVERAGE_POWERS
+from gramfit._results.instruments import as_plain, first_stages, with_zero_target
 from gramfit._results.sandwich import sandwich
 from gramfit._solvers.absorbed import solve_absorbed
 from gramfit._solvers.gram import Sums
@@ -67,7 +68,12 @@ def fit_in_passes(
         return estimate
     clusters = list(known.clusters.values())
     robust = sandwich(estimate._replace(model=passing), rows, cov_type, lags, clusters)
-    return estimate._replace(robust=robust)
+    if not model.instrumented:
+        return estimate._replace(robust=robust)
+    rows = rows.through(partial(with_zero_target, model.size))
+    of_stage = partial(sandwich, rows=rows, kind=cov_type, lags=lags, clusters=clusters)
+    stages = first_stages(estimate._replace(model=passing), of_stage)
+    return estimate._replace(robust=robust, first_stages=as_plain(stages))
 
 
 def _survey(options: Options, source: Source, option: str) -> _Survey:

@@ -6,15 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gramfit._input.arguments import as_table
 from gramfit._input.schema import TIMES, kind_at
 from gramfit._model import Model
 from gramfit._results.fit import Fit, estimate_of
 from gramfit.plot._canvas import axes, label_axes, legend, panels, points, tidy_dates
 from gramfit.plot._rows import Rows, Target, for_target
 
+_GRID = 400
+_FORMULA_GRID = 2000  # enough for a hundred cycles of a harmonic
+
 
 def against_features(
-    X: Any, y: Any, fit: Fit | None = None, *, target: Target = 0, fig: Figure | None = None
+    X: Any, y: Any = None, fit: Fit | None = None, *, target: Target = 0, fig: Figure | None = None
 ) -> Figure:
     """Plot y against each feature, and with a `fit` its predictions too.
 
@@ -22,6 +26,7 @@ def against_features(
     ----------
     X, y : as in `least_squares`
     fit : Fit, optional
+        After a formula, `y` is left out, and the features are the columns that its terms multiply.
     target : int or str
         Which column of y.
     fig : Figure, optional
@@ -62,7 +67,7 @@ def curve(
     target: Target = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot a fit in one feature over the range of X, with its confidence and prediction bands.
+    """Plot a fit in one variable over the range of X, with its confidence and prediction bands.
 
     A penalised, constrained or iterative fit has no bands.
 
@@ -70,7 +75,7 @@ def curve(
     ----------
     fit : Fit
     X, y : as in `least_squares`
-        The data are drawn if `y` is given.
+        The data are drawn if `y` is given, or if the frame holds a formula's target.
     level : float or None
         The bands' coverage; None leaves them out.
     weight : float, optional
@@ -87,34 +92,52 @@ def curve(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['data', 'fit', '95% confidence', '95% prediction']
     """
-    estimate = estimate_of(fit)
-    schema = estimate.model.schema
-    if schema.width != 1 or any(schema.levels):
+    schema = estimate_of(fit).model.schema
+    if schema.absorbed:
+        raise ValueError("a fit with absorbed effects has a curve for each of their levels")
+    variables = list(schema.design.inputs) if schema.design else schema.feature_names()
+    if len(variables) != 1 or (any(schema.levels) and not schema.design):
         raise ValueError(
-            f"curve needs a fit in one numeric feature, not {schema.feature_names()[:20]}; "
+            f"curve needs a fit in one numeric feature, not {variables[:20]}; "
             "against_features takes several"
         )
-    rows = Rows.read(fit, X, y, None, target)
-    x = rows.features()[:, 0]
-    grid = np.linspace(x.min(), x.max(), 400)
-    x, at = (_as_shown(values, schema.kinds[0]) for values in (x, grid))
-    # The grid is in seconds where the feature is a time.
-    timeless = schema._replace(kinds=("number",)) if schema.kinds[0] in TIMES else schema
-    fit = Fit(estimate._replace(model=Model(timeless, estimate.model.options)))
+    along = _along_formula if schema.design else _along_feature
+    fit, rows, x, grid, at = along(fit, X, y, target)
     bands = _bands(fit, grid, level, weight) if level is not None and hasattr(fit, "stderr") else []
 
     ax = axes(ax)
     entries: list[tuple[str, Any]] = []
-    if y is not None:
+    if rows.data.targets:
         entries.append(("data", points(ax, x, rows.observed())))
     entries.append(("fit", ax.plot(at, for_target(fit, fit.predict(grid), target), "C1")[0]))
     for label, alpha, edges in bands:
         low, high = (for_target(fit, edge, target) for edge in edges)
         entries.append((label, ax.fill_between(at, low, high, color="C1", alpha=alpha, lw=0)))
     tidy_dates(ax, at)
-    label_axes(ax, schema.feature_names()[0], rows.target_name)
+    label_axes(ax, variables[0], rows.target_name)
     legend(ax, entries)
     return ax
+
+
+def _along_feature(fit: Fit, X: Any, y: Any, target: Target) -> tuple[Fit, Rows, Any, Any, Any]:
+    """A fit that takes the grid; the rows, and where they lie; the grid, and where it lies."""
+    estimate, rows = estimate_of(fit), Rows.read(fit, X, y, None, target)
+    schema, x = estimate.model.schema, rows.features()[:, 0]
+    grid = np.linspace(x.min(), x.max(), _GRID)
+    # The grid is in seconds where the feature is a time.
+    timeless = schema._replace(kinds=("number",)) if schema.kinds[0] in TIMES else schema
+    fit = Fit(estimate._replace(model=Model(timeless, estimate.model.options)))
+    return fit, rows, _as_shown(x, schema.kinds[0]), grid, _as_shown(grid, schema.kinds[0])
+
+
+def _along_formula(fit: Fit, X: Any, y: Any, target: Target) -> tuple[Fit, Rows, Any, Any, Any]:
+    from gramfit._input.formula.sweep import holds_targets, sweep
+
+    model = estimate_of(fit).model
+    X = as_table(X, model.schema)
+    rows = Rows.read(fit, X, y, None, target, holds_targets(model.options.formula or "", X))
+    name = model.schema.design.inputs[0] if model.schema.design else ""
+    return fit, rows, *sweep(X, name, rows.live, _FORMULA_GRID)
 
 
 def _as_shown(values: Any, kind: str) -> Any:

@@ -35,10 +35,15 @@ class Rows(NamedTuple):
     target_name: str
 
     @staticmethod
-    def read(fit: Fit | None, X: Any, y: Any, weights: Any, target: Target) -> "Rows":
-        reader = Reader(Options(missing="drop")) if fit is None else estimate_of(fit).model
-        data = reader.read(X, y, weights)
-        data.check_values(reader.options.threads)
+    def read(
+        fit: Fit | None, X: Any, y: Any, weights: Any, target: Target, needs_y: bool = True
+    ) -> "Rows":
+        """After a formula, the frame holds the target too."""
+        options = Options(missing="drop") if fit is None else estimate_of(fit).model.options
+        if y is None and needs_y:
+            y = options.formula
+        data = (Reader(options) if fit is None else estimate_of(fit)).read(X, y, weights)
+        data.check_values(options.threads)
         schema, live = data.schema, data.live()
         if data.rows == 0 or (live is not None and not live.any()):
             raise ValueError("no rows are left to plot: each is missing or has zero weight")

@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from formulaic.transforms.contrasts import (
     Contrasts,
     CustomContrasts,
@@ -19,14 +20,14 @@ from gramfit._errors import warn
 from gramfit._input import frames
 from gramfit._input.arguments import Arguments
 from gramfit._input.columns import Column, column_labels, is_table, plain_view
-from gramfit._input.containers import is_frame
+from gramfit._input.containers import is_frame, is_name
 from gramfit._input.design import Base, Design, Part, freeze, thaw
 from gramfit._input.fields import Field
 from gramfit._input.formula.evaluation import Coded, Evaluator, as_series
 from gramfit._input.formula.expressions import Expression, Factor
 from gramfit._input.formula.terms import Terms, name_of, parse, scoped
 from gramfit._input.labels import Labels
-from gramfit._input.schema import Schema, place_of
+from gramfit._input.schema import Schema, kind_at, place_of
 from gramfit._options import listed_levels
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -43,13 +44,25 @@ class FormulaArguments(Arguments):
         self, formula: str, X: Any, others: dict[str, Any], piece: bool, lenient: bool
     ) -> None:
         """The rows may be one `piece` of those that are fitted. `lenient` is the reader's."""
-        if not hasattr(X, "collect") and not (is_frame(X) and is_table(X)):
+        if not (is_frame(X) and is_table(X)):
             raise TypeError(f"a formula needs its data as a data frame, not {type(X).__name__}")
         self._formula, self._piece, self._lenient = formula, piece, lenient
+        self._wants_y = others["y"] is not None
         self._has_targets = isinstance(others["y"], str) and others["y"] == formula
-        super().__init__(X, others | {"y": None} if self._has_targets else others, ())
+        # An absorbed factor that is an expression is passed by its name, as a column would be.
+        self._absorbed = {each.name: each for term in parse(formula).absorbed for each in term}
+        self._computed = {
+            argument: names
+            for argument, value in others.items()
+            if argument.startswith("absorb") and is_name(value)
+            for names in [value if isinstance(value, list) else [value]]
+            if all(name in self._absorbed for name in names)
+        }
+        withheld = dict.fromkeys([*self._computed, *["y"] * self._has_targets])
+        super().__init__(X, others | withheld, ())
         self._declared: dict[Hashable, Any] = {}
         self._variables: dict[Hashable, Column] = {}
+        self._codings: dict[Expression, Coded | None] = {}
 
     def features(
         self, categorical: dict[Hashable, Any] | None, like: Schema | None
@@ -63,13 +76,21 @@ class FormulaArguments(Arguments):
         self._like, self._listed = like, categorical or {}
         for name in () if like else self._listed:
             evaluate.inputs(Expression.of(str(name), lookup=True))
-        expressions = [each for factor in terms.factors() for each in factor.expressions()]
-        self._inputs = tuple(
-            dict.fromkeys(n for each in expressions for n in evaluate.inputs(each))
+        regressors = terms._replace(instruments=())
+        inputs = tuple(
+            dict.fromkeys(n for e in regressors.expressions() for n in evaluate.inputs(e))
         )
+        if like and not self._piece:  # new rows need no instruments
+            absent = any(n not in table for e in terms.expressions() for n in e.names)
+            terms = regressors if absent or not self._wants_y else terms
+        expressions = terms.expressions()
         if self._has_targets:
             self._read_targets(terms.targets)
             expressions += terms.targets
+        for argument, names in self._computed.items():
+            expressions += (factors := [self._absorbed[name] for name in names])
+            columns: dict[Hashable, Column] = {each.name: self._labels(each) for each in factors}
+            self._values[argument], self._columns[argument] = names, (columns, False)
         self._needed = {name for each in expressions for name in evaluate.inputs(each)}
         spanning = frozenset(filter(self._spans_intercept, terms.factors()))
         blocks = tuple(
@@ -79,18 +100,18 @@ class FormulaArguments(Arguments):
         self._check_rows_stand_alone(expressions)
 
         self._features = self._variables
+        for j, name in enumerate(like.columns or () if like else ()):
+            if like and name not in self._variables:
+                self._variables[name] = _stand_in(like, j, evaluate.rows)
         fields, schema, rows = super().features(self._declared, like)
         if like:
             return fields, schema, rows
         for name, field in zip(self._variables, fields, strict=True):
             if isinstance(field, Labels) and name in table and name not in self._listed:
                 _refuse_numbers_as_text(field, table[name], name)
-        weights = (
-            next(iter(self._columns["weights"][0]))
-            if isinstance(self._values.get("weights"), str)
-            else None
-        )
-        design = Design(blocks, self._inputs, dot, freeze(evaluate.state), weights and str(weights))
+        weights = self._values.get("weights")
+        named = weights if isinstance(weights, str) else None
+        design = Design(blocks, inputs, dot, freeze(evaluate.state), named, self._piece)
         return fields, schema._replace(design=design), rows
 
     def _terms(self, known: Design | None) -> tuple[Terms, tuple[str, ...]]:
@@ -119,8 +140,18 @@ class FormulaArguments(Arguments):
             columns |= {target.name + suffix: each for suffix, each in value.columns.items()}
         self._columns["y"] = columns, len(columns) > 1
 
+    def _labels(self, expression: Expression) -> Column:
+        if "" not in (columns := self._evaluate(expression).columns):
+            raise ValueError(f"{expression.name} has several columns, so it cannot be absorbed")
+        return columns[""]
+
     def _coding(self, expression: Expression) -> Coded | None:
         """How a categorical expression is coded; None for any other."""
+        if expression not in self._codings:
+            self._codings[expression] = self._find_coding(expression)
+        return self._codings[expression]
+
+    def _find_coding(self, expression: Expression) -> Coded | None:
         value = self._evaluate(expression)
         listed = self._listed.get(expression.labels or expression.name)
         if value.coded or "" not in value.columns:
@@ -128,7 +159,7 @@ class FormulaArguments(Arguments):
             return coded._replace(levels=listed) if coded and coded.levels is None else coded
         if like := self._like:
             levels = dict(zip(like.columns or (), like.levels, strict=True))
-            return Coded(None) if levels.get(expression.name) is not None else None
+            return Coded(None, None, listed) if levels.get(expression.name) is not None else None
         labels = expression.name in self._listed or _holds_labels(value.columns[""])
         return Coded(None, None, listed) if labels else None
 
@@ -229,6 +260,14 @@ class FormulaArguments(Arguments):
                 )
         if names := [each.name for each in across if not each.is_lag]:
             evaluate.state[_ACROSS_ROWS] = names
+
+
+def _stand_in(schema: Schema, j: int, rows: int) -> Column:
+    """Any valid values for one of a fit's columns, which has no part in its predictions."""
+    if levels := schema.levels[j]:
+        return pd.Series(pd.Categorical.from_codes(np.zeros(rows, np.int8), [levels[0]]))
+    kind = kind_at(schema.kinds, j)
+    return pd.Series(np.zeros(rows, {"date": "M8[s]", "duration": "m8[s]"}.get(kind, "?")))
 
 
 def _holds_labels(column: Column) -> bool:

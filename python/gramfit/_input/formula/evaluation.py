@@ -1,6 +1,7 @@
 """Evaluating a formula's expressions on a frame's columns."""
 
 import builtins
+import math
 from collections.abc import Callable, Hashable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -20,6 +21,11 @@ from gramfit._input.formula.expressions import LAGS, Expression
 #: An expression with one of these words is shown the rows that have gaps, and may leave gaps.
 _KNOW_OF_GAPS = LAGS | {"isna", "isnan", "isnull", "notna", "notnull", "isfinite", "nan"}
 _KNOW_OF_GAPS |= {"fillna", "nan_to_num", "interpolate"}
+#: Words that are known to treat each row by itself, given their state.
+_BY_ROW = {
+    name for name, value in vars(np).items() if isinstance(value, np.ufunc) and not value.signature
+}
+_BY_ROW |= {"pi", "where", *TRANSFORMS}
 _EXACT_INTEGERS = 2**53  # up to which float64 holds them
 
 
@@ -39,6 +45,10 @@ def _coded(
 
 
 _FUNCTIONS = {**TRANSFORMS, "C": _coded}
+
+
+def is_predefined(name: str) -> bool:
+    return name in _FUNCTIONS or hasattr(builtins, name)
 
 
 class Value(NamedTuple):
@@ -64,7 +74,7 @@ class Evaluator:
     def inputs(self, expression: Expression) -> list[str]:
         """The columns that it reads."""
         for name in expression.names:
-            known = name in _FUNCTIONS or hasattr(builtins, name)
+            known = is_predefined(name)
             if name not in self.table and not (
                 known and expression.code and name != expression.labels
             ):
@@ -93,23 +103,24 @@ class Evaluator:
         """Whether a row's value depends on other rows, other than through a transform's state."""
         if expression.is_lag:
             return True
-        if (
-            not expression.code
-            or expression.labels
-            or self.rows < 2
-            or self.is_stateful(expression)
+        if expression.labels or (
+            expression.words <= _BY_ROW and "[" not in (expression.code or "")
         ):
             return False
-        # Such as x − x.mean(): the last row then gives another value by itself.
-        last = {name: _last_row(self.table[name]) for name in self.inputs(expression)}
-        try:
-            alone = Evaluator(last, {})(expression).columns
-        except ValueError:
-            return self._weighed() is None
-        return not all(
-            suffix in alone and _same(_last_row(column), alone[suffix])
-            for suffix, column in self(expression).columns.items()
-        )
+        # Such as x − x.mean(): a row then gives another value by itself. Two are tried, since one
+        # may be the extreme or the median that the expression takes.
+        columns = {suffix: pd.Series(each) for suffix, each in self(expression).columns.items()}
+        present = np.flatnonzero(np.all([each.notna() for each in columns.values()], axis=0))
+        for row in present[[len(present) // 3, -1]] if len(present) > 1 else ():
+            names = self.inputs(expression)
+            one: dict[Hashable, Column] = {name: _row(self.table[name], row) for name in names}
+            try:
+                alone = Evaluator(one, self.state)(expression).columns
+            except ValueError:
+                return True
+            if not all(s in alone and _same(v.iloc[row], alone[s]) for s, v in columns.items()):
+                return True
+        return False
 
     def _evaluated(self, expression: Expression) -> Value:
         names = [name for name in self.inputs(expression) if name != expression.labels]
@@ -122,7 +133,7 @@ class Evaluator:
         count = int(np.count_nonzero(present))
         if count < self.rows:
             inputs = {name: series[present] for name, series in inputs.items()}
-        result = self._run(expression, inputs, count)
+        result = self._run(expression, inputs)
         coded = result if isinstance(result, Coded) else None
         if coded and expression.labels:
             return Value({"": self.table[expression.labels]}, coded)
@@ -141,7 +152,7 @@ class Evaluator:
             columns[suffix] = series if (view := plain_view(series)) is None else view
         return Value(columns, coded or value.coded, value.redundant)
 
-    def _run(self, expression: Expression, inputs: dict[str, Any], rows: int) -> Any:
+    def _run(self, expression: Expression, inputs: dict[str, Any]) -> Any:
         known = (
             {**vars(builtins), **_FUNCTIONS, **inputs}
             if len(inputs) < len(expression.names)
@@ -181,25 +192,40 @@ def as_series(column: Column, whole: bool = False) -> Any:
 
     Integers stay so if they are to be `whole`, or if float64 would round them.
     """
-    values = plain_view(column)
+    values, gaps = plain_view(column), None
     if values is None:
         series = frames.wrapped(column)
-        if frames.holds_numbers(series):
-            exact = not (
-                series.null_count() or series.dtype.is_float() or series.dtype == nw.Decimal
-            )
-            values = (series if exact else series.cast(nw.Float64)).to_numpy()
-        elif series.dtype == nw.Date:
-            return pd.Series(series.cast(nw.Datetime).to_numpy())
-        elif series.dtype == nw.String:
-            return pd.Series(series.to_numpy())
+        if series.dtype == nw.Boolean or series.dtype.is_integer():
+            gaps = series.is_null().to_numpy()
+            values = series.fill_null(False if series.dtype == nw.Boolean else 0).to_numpy()
+        elif series.dtype.is_numeric():
+            values = series.cast(nw.Float64).to_numpy()
         else:
-            return series.to_pandas().reset_index(drop=True).infer_objects()
+            return _other_series(series)
     if values.dtype.kind in "iu" and (whole or not _fits_float64(values)):
         values = values if values.itemsize == 8 else values.astype(np.int64)
     elif values.dtype.kind != "b":
         values = values.astype(np.float64, copy=False)
-    return pd.Series(values, copy=False)
+    result = pd.Series(values, copy=False)
+    if gaps is None or not gaps.any():
+        return result
+    return (result if values.dtype.kind == "f" else result.convert_dtypes()).mask(gaps)
+
+
+def _other_series(series: frames.Series) -> Any:
+    if isinstance(series.dtype, nw.Datetime) and (zone := series.dtype.time_zone):
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        own = getattr(getattr(series.to_native(), "dtype", None), "tz", zone)
+        return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(own)
+    if series.dtype == nw.Date:
+        return pd.Series(series.cast(nw.Datetime).to_numpy())
+    if series.dtype == nw.String:
+        return pd.Series(series.to_numpy())
+    result = series.to_pandas().reset_index(drop=True)
+    held = pd.api.types.infer_dtype(result) if result.dtype == object else None
+    if held in ("decimal", "floating", "integer", "mixed-integer-float", "boolean"):
+        return pd.to_numeric(result).astype(np.float64)
+    return pd.to_datetime(result) if held in ("date", "datetime") else result
 
 
 def _fits_float64(values: Any) -> bool:
@@ -215,23 +241,20 @@ def _unpacked(result: Any) -> Value:
     columns = as_columns(result)
     columns = getattr(columns, "__wrapped__", columns)
     if not isinstance(columns, dict):
-        labels = about and about.kind.value == "categorical"
-        return Value(
-            {"": columns}, Coded(None, None, None, about.spans_intercept) if labels else None
-        )
+        if about and about.kind.value == "categorical":
+            return Value({"": columns}, Coded(None, spans_intercept=about.spans_intercept))
+        return Value({"": columns})
     redundant = f"[{about.drop_field}]" if about and about.spans_intercept else None
     return Value({f"[{field}]": values for field, values in columns.items()}, None, redundant)
 
 
-def _last_row(column: Column) -> Any:
-    return column.iloc[-1:] if hasattr(column, "iloc") else column[-1:]
+def _row(column: Column, row: int) -> Column:
+    return (column.iloc if hasattr(column, "iloc") else column)[row : row + 1]
 
 
-def _same(a: Column, b: Column) -> bool:
-    """Vector and scalar code may round a function differently."""
-    first, second = (pd.Series(each).iloc[0] for each in (a, b))
-    if pd.isna(first) or pd.isna(second):
-        return bool(pd.isna(first) and pd.isna(second))
-    return bool(
-        first == second or (isinstance(first, float) and abs(first - second) <= 1e-9 * abs(first))
-    )
+def _same(value: Any, column: Column) -> bool:
+    """Whether the column holds just that. Vector and scalar code may round differently."""
+    other = pd.Series(column).iloc[0]
+    if isinstance(value, float) and isinstance(other, float):
+        return math.isclose(value, other, rel_tol=1e-9) or value == other
+    return not pd.isna(other) and bool(value == other)

@@ -24,8 +24,7 @@ def rates(formula: str, design: Design, frame: Any, along: str) -> dict[Hashable
     """By the name of each feature that is made of the column, its derivative at each row."""
     table = columns_of(frame, "X")[0]
     found: dict[Hashable, Floats | float] = {}
-    factors = parse(formula, design.dot).factors()
-    for each in dict.fromkeys(e for factor in factors for e in factor.expressions()):
+    for each in parse(formula, design.dot)._replace(instruments=()).expressions():
         if each.name == along:
             found[along] = 1.0
         elif along in each.names and "C" not in each.words:

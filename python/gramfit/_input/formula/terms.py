@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
@@ -12,6 +13,7 @@ from formulaic.parser.types import Factor as ParsedFactor
 from formulaic.parser.types import Term as ParsedTerm
 
 from gramfit._input.design import ENDOGENOUS, FITTED, INSTRUMENT
+from gramfit._input.formula.evaluation import is_predefined
 from gramfit._input.formula.expressions import Expression, Factor, read_factor
 
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.ALL)
@@ -34,15 +36,24 @@ class Terms(NamedTuple):
         terms = self.exogenous + self.endogenous + self.instruments
         return list(dict.fromkeys(factor for term in terms for factor in term))
 
-    def names(self) -> set[str]:
-        """Every name that may be a column's."""
-        factors = (each for factor in self.factors() for each in factor.expressions())
-        absorbed = (each for term in self.absorbed for each in term)
-        return {name for each in (*self.targets, *factors, *absorbed) for name in each.names}
+    def expressions(self) -> list[Expression]:
+        return list(
+            dict.fromkeys(each for factor in self.factors() for each in factor.expressions())
+        )
 
 
 def name_of(term: Iterable[Factor | Expression]) -> str:
     return ":".join(factor.name for factor in term)
+
+
+def columns_in_use(formula: str, columns: list[Any], also: list[Any]) -> list[Any]:
+    """All of them if a name is misspelt, so that the reader can suggest the nearest."""
+    terms = parse(formula, tuple(name for name in columns if isinstance(name, str)))
+    expressions = chain(terms.targets, terms.expressions(), *terms.absorbed)
+    named = {name for each in expressions for name in each.names}
+    if not all(name in columns or is_predefined(name) for name in named):
+        return columns
+    return [name for name in columns if name in named or name in also]
 
 
 @lru_cache(maxsize=256)
@@ -120,22 +131,30 @@ def _reduced(
     terms: tuple[Term, ...], intercept: bool, spanning: frozenset[Factor]
 ) -> list[list[tuple[tuple[Factor, bool], ...]]]:
     """Ask formulaic how it would code the terms, on two rows of stand-ins for the factors."""
-    if not spanning or not terms:
-        return [[tuple((factor, False) for factor in term)] for term in terms]
-    names = {f: f"f{j}" for j, f in enumerate(dict.fromkeys(f for term in terms for f in term))}
+    codings = [[tuple((factor, False) for factor in term)] for term in terms]
+    # Only the terms that have such a factor matter, and those that are the rest of one of them.
+    rests = {frozenset(term) - spanning for term in terms if not spanning.isdisjoint(term)}
+    # A term that is listed twice is left whole the second time, so that the clash is reported.
+    asked = [
+        t
+        for t, term in enumerate(terms)
+        if frozenset(term) - spanning in rests and terms.index(term) == t
+    ]
+    if not asked:
+        return codings
+    names = {f: f"f{j}" for j, f in enumerate(dict.fromkeys(f for t in asked for f in terms[t]))}
     rows = {
         name: pd.Categorical([0, 1]) if f in spanning else [0.0, 1] for f, name in names.items()
     }
     listed = [ParsedTerm([ParsedFactor("1", eval_method="literal")])] * intercept
-    listed += [ParsedTerm([ParsedFactor(names[f], eval_method="lookup") for f in t]) for t in terms]
-    matrix = SimpleFormula(listed, _ordering="none").get_model_matrix(pd.DataFrame(rows))
-    factors = {name: factor for factor, name in names.items()}
-    # A term that is in the list twice is coded twice, so that the clash is reported by name.
-    return [
-        [
-            tuple((factors[each.factor.expr], each.reduced) for each in part.factors)
-            for part in row.scoped_terms
-        ]
-        or [tuple((factor, False) for factor in term)] * (terms.count(term) > 1)
-        for term, row in zip(terms, matrix.model_spec.structure[intercept:], strict=True)
+    listed += [
+        ParsedTerm([ParsedFactor(names[f], eval_method="lookup") for f in terms[t]]) for t in asked
     ]
+    matrix = SimpleFormula(listed, _ordering="none").get_model_matrix(
+        pd.DataFrame(rows), output="numpy", na_action="ignore"
+    )
+    factors = {name: factor for factor, name in names.items()}
+    for t, row in zip(asked, matrix.model_spec.structure[intercept:], strict=True):
+        parts = (part.factors for part in row.scoped_terms)
+        codings[t] = [tuple((factors[f.factor.expr], f.reduced) for f in part) for part in parts]
+    return codings
