@@ -31,6 +31,9 @@ if(target_is_x86_64)
 endif()
 set(GRAMFIT_SETS "${default_sets}" CACHE STRING "Instruction sets to build")
 set(GRAMFIT_FLAGS "" CACHE STRING "More flags for compiler and linker, such as -fsanitize=address")
+if(target_is_x86_64) # few processors lack AVX2, and -O3 would take a third longer to compile for them
+  set(flags_baseline "$<$<CONFIG:Release>:-O2>")
+endif()
 set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 # Double-double needs every rounding to happen where it is written; base/arithmetic.cpp checks that.
