@@ -74,7 +74,10 @@ SparseRow example_row(const SparseRows& rows, Index i, Index /*width*/) {
 void fill_rates(ArrayXd& rates, double rate, double first, double power) {
   for (Index i = 0; i < rates.size(); ++i) rates[i] = first + static_cast<double>(i);
   double root = 1;
-  for (; root > power && root > 0.25 && power > 0; root /= 2) rates = rates.sqrt();
+  for (int roots = 0; roots < 2 && root > power && power > 0; ++roots) {
+    rates = rates.sqrt();
+    root /= 2;
+  }
   if (root != power) {
     for (double& value : rates) value = power == 0 ? 1 : std::pow(value, power / root);
   }
@@ -154,7 +157,7 @@ std::pair<double, double> RowDescent::pass(const Features& features, const Examp
   constexpr bool kSparse = std::is_same_v<Features, SparseRows>;
   const Index rows = std::ssize(order_);
   const auto row_at = [&](Index i) { return example_row(features, i, unscaled_.size()); };
-  const auto count_norms = [&](const auto& row, double sign) {
+  const auto count_norms = [&]([[maybe_unused]] const auto& row, double sign) {
     if constexpr (kSparse) {
       row.each_column([&](Index j) {
         squares_ += sign * square(unscaled_[j]);
