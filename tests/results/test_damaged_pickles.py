@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 import pytest
-from stored.make import CASES, HERE, reported
+from stored.make import CASES, HERE, STORED, reported
 
 import gramfit as gf
 
@@ -34,13 +34,12 @@ class Unpickler(pickle.Unpickler):
 
 
 def stored_states():
-    for folder in "format1", "format2":
-        for name in CASES:
-            with open(HERE / folder / f"{name}.pickle", "rb") as file:
-                if any(kind in file.read(50) for kind in (b"Fit", b"Gram")):
-                    file.seek(0)
-                    value = Unpickler(file).load()
-                    yield pytest.param(value, CASES[name][1], id=f"{folder}-{name}")
+    for folder, name in STORED:
+        with open(HERE / folder / f"{name}.pickle", "rb") as file:
+            if any(kind in file.read(50) for kind in (b"Fit", b"Gram")):
+                file.seek(0)
+                value = Unpickler(file).load()
+                yield pytest.param(value, CASES[name][1], id=f"{folder}-{name}")
 
 
 def places(container):

@@ -8,7 +8,7 @@ import pickletools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from stored.make import CASES, DATED, HERE, WIDE, X, Y, reported
+from stored.make import CASES, DATED, HERE, STORED, WIDE, X, Y, reported
 
 import gramfit as gf
 
@@ -41,8 +41,7 @@ def test_a_round_trip_changes_no_bit(name, clone):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("folder", ["format1", "format2"])
+@pytest.mark.parametrize(("folder", "name"), STORED)
 def test_stored_pickles_report_what_they_did(folder, name):
     loaded = pickle.loads((HERE / folder / f"{name}.pickle").read_bytes())
     got = reported(loaded, CASES[name][1])

@@ -23,7 +23,7 @@ X = np.c_[_k * 7 % 11, _k * 5 % 13] / 4
 Y = 1 + X @ [2, -3] + (_k**2 % 17 - 8) / 16
 FRAME = pd.DataFrame({"dose": X[:, 0], "site": pd.Categorical(np.array(["a", "b", "c"])[_k % 3])})
 FLAGGED = pd.DataFrame({"dose": X[:, 0], "treated": _k % 5 < 2})
-DATED = pd.DataFrame({"day": np.datetime64("2024-01-01", "s") + 86400 * _k, "dose": X[:, 0]})
+DATED = pd.DataFrame({"day": np.datetime64("2024-01-01", "s") + _k.astype("m8[D]"), "dose": X[:, 0]})
 GROUPED = FRAME.assign(ward=np.where(_k < 2, "tiny", np.where(_k % 2, "odd", "even")))
 CLOSE = np.c_[X[:, 0], X[:, 0] + 2.0**-36 * X[:, 1]]
 TWICE = np.c_[X, 2 * X[:, 0]]
@@ -67,6 +67,10 @@ CASES = {
         lambda: sklearn.SGDRegressor(max_iter=3, tol=None, random_state=0).fit(X, Y),
         X,
     ),
+    "LassoCV": (lambda: sklearn.LassoCV(alphas=4, cv=2).fit(X, Y), X),
+    "compact": (lambda: gf.least_squares(X, Y, degree=2).compact(), X),
+    "formula": (lambda: gf.least_squares("y ~ center(dose) * site", FRAME.assign(y=Y)), FRAME),
+    "absorbed": (lambda: gf.least_squares(FRAME, Y, absorb="site"), FRAME),
     "source": (gf.datasets.toboggan, None),
     "summary": (lambda: gf.least_squares(X, Y).summary(), None),
     "reference": (
@@ -74,6 +78,9 @@ CASES = {
         X,
     ),
 }
+
+#: (folder, name) of every sample. A case has none in the formats that came before it.
+STORED = [(path.parent.name, path.stem) for path in sorted(HERE.glob("format*/*.pickle"))]
 
 MEMBERS = [
     *("params", "rss", "r2", "rank", "singular_values", "n_rows", "n_dropped", "n_iter"),
