@@ -23,7 +23,7 @@ from gramfit._results.triangles import packed, unpacked
 
 State: TypeAlias = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 
 #: The modules that format 1 names and that are gone, and where their classes are found.
 _MOVED = {
