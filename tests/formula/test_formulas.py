@@ -2,6 +2,8 @@
 
 import pickle
 import pickletools
+import subprocess
+import sys
 import tracemalloc
 from decimal import Decimal
 from fractions import Fraction
@@ -164,6 +166,22 @@ def test_effects_are_absorbed_after_the_bar(frame):
             solver("y ~ a | g", frame)
     with pytest.raises(ValueError, match="needs column 'gg'"):
         gf.least_squares("y ~ a | gg", frame)
+
+
+def test_terms_may_multiply_what_is_absorbed(frame):
+    """As in an event study, where each unit's treatment and each period are absorbed."""
+    panel = frame.assign(unit=frame.index // 10, t=1_700_000_000 + frame.index % 10)
+    panel["treated"] = panel.unit % 3 == 0
+    for terms in ("C(unit):a", "treated:t + treated:I(t**2)", "I(t**3):b"):
+        fit = gf.least_squares(f"y ~ {terms} | unit + t", panel)
+        want = gf.least_squares(f"y ~ {terms} + C(unit) + C(t)", panel)
+        assert_allclose([fit[n] for n in fit.names], [want[n] for n in fit.names], rtol=1e-9)
+
+
+def test_without_formulaic_the_extra_is_named():
+    script = "import sys, gramfit; sys.modules['formulaic'] = None; gramfit.Gram('y ~ x')"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "a formula needs formulaic, from gramfit's extra 'formula'" in run.stderr
 
 
 def test_pieces_give_the_same_fit(frame):

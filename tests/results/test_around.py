@@ -52,6 +52,7 @@ def test_a_group_is_picked_by_key(frame):
     assert_allclose(fits["v"]["b"], alone["b"], rtol=1e-10)
     assert fits["v"].n_rows == alone.n_rows
     assert "v" in fits
+    assert np.array([fits, fits])[1] is pd.Series([fits, fits])[0] is fits
     assert 0 not in fits
     with pytest.raises(KeyError, match="no fits have the key 'x'"):
         fits["x"]

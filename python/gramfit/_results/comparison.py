@@ -1,6 +1,5 @@
 """Several fits side by side, as a table for a paper."""
 
-import html
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, Self
@@ -80,6 +79,8 @@ class Comparison(str):
         return to_frame(self._columns, backend)
 
     def _repr_html_(self) -> str:
+        import html
+
         def block(rows: Rows, part: str, tag: str) -> str:
             lines = (
                 f"<tr><th>{label}</th>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"

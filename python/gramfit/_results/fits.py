@@ -186,6 +186,10 @@ class Fits:
 
     __iter__ = None  # which Python would otherwise make of the keys 0, 1, …
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        """One object, which numpy would otherwise take for a sequence, having a length and keys."""
+        return np.fromiter([self], object).reshape(())
+
     def _places(self, key: Any) -> Array:
         keys, wanted = self.keys, np.empty((), object)
         wanted[()] = key  # a tuple stays one key

@@ -1,7 +1,6 @@
 """One parameter of a fit, found by its name."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 
@@ -44,6 +43,8 @@ def position(names: Sequence[str], name: object, what: str = "parameter") -> int
 
 
 def lacking(names: Sequence[str], name: str, what: str = "parameter") -> str:
+    from difflib import get_close_matches
+
     near = get_close_matches(name, names, 1)
     hint = f"did you mean {near[0]!r}?" if near else f"it has {list(names)[:20]}"
     return f"the fit has no {what} named {name!r}; {hint}"
