@@ -184,6 +184,14 @@ def test_without_formulaic_the_extra_is_named():
     assert "a formula needs formulaic, from gramfit's extra 'formula'" in run.stderr
 
 
+@pytest.mark.parametrize("member", ["blocks", "inputs", "dot", "state", "weights", "growing"])
+def test_a_damaged_formula_is_noticed(frame, member):
+    state = gf.least_squares("y ~ bs(a, df=4) + g", frame).__getstate__()
+    state["schema"]["design"][member] = (("a", 7, ((3, 99, 0),)),)
+    with pytest.raises(ValueError, match="is damaged"):
+        gf.Fit.__new__(gf.Fit).__setstate__(state)
+
+
 def test_pieces_give_the_same_fit(frame):
     listed = {"categorical": {"g": ["u", "v", "w"]}}
     want = gf.least_squares(ROW_BY_ROW, frame, weights="w")

@@ -23,7 +23,9 @@ X = np.c_[_k * 7 % 11, _k * 5 % 13] / 4
 Y = 1 + X @ [2, -3] + (_k**2 % 17 - 8) / 16
 FRAME = pd.DataFrame({"dose": X[:, 0], "site": pd.Categorical(np.array(["a", "b", "c"])[_k % 3])})
 FLAGGED = pd.DataFrame({"dose": X[:, 0], "treated": _k % 5 < 2})
-DATED = pd.DataFrame({"day": np.datetime64("2024-01-01", "s") + _k.astype("m8[D]"), "dose": X[:, 0]})
+DATED = pd.DataFrame(
+    {"day": np.datetime64("2024-01-01", "s") + _k.astype("m8[D]"), "dose": X[:, 0]}
+)
 GROUPED = FRAME.assign(ward=np.where(_k < 2, "tiny", np.where(_k % 2, "odd", "even")))
 CLOSE = np.c_[X[:, 0], X[:, 0] + 2.0**-36 * X[:, 1]]
 TWICE = np.c_[X, 2 * X[:, 0]]

@@ -24,7 +24,7 @@ class Design(NamedTuple):
     blocks: tuple[Block, ...]
     inputs: tuple[str, ...]  # the frame's columns that a prediction is made of
     dot: tuple[str, ...] = ()  # those that "." stands for
-    state: Any = ()  # of the transforms and contrasts, as `freeze` leaves it
+    state: Any = ("dict", ())  # of the transforms and contrasts, as `freeze` leaves it
     weights: str | None = None  # the column that held them
     growing: bool = False  # the rows come in pieces, so that more levels may turn up
 
@@ -34,6 +34,23 @@ class Design(NamedTuple):
         parts = (part for _, _, parts in self.blocks for part in parts)
         return self.growing and any(
             j is not None and isinstance(base, int) and self.is_full(j) for _, j, base in parts
+        )
+
+    def is_sound(self) -> bool:
+        """Whether what was stored has the right types. The core checks the products themselves."""
+        parts = [part for _, _, parts in self.blocks for part in parts]
+        products = [each for _, j, more in parts if j is None for each in more]
+        names = [*self.inputs, *self.dot, *(each[0] for each in [*self.blocks, *parts, *products])]
+        state = thaw(self.state)
+        return (
+            all(type(name) is str for name in names)
+            and all(role in range(OMITTED + 1) for _, role, _ in self.blocks)
+            and all(j >= 0 for _, columns in products for j in columns)
+            and type(self.inputs) is type(self.dot) is tuple
+            and isinstance(self.weights, str | None)
+            and type(self.growing) is bool
+            and type(state) is dict
+            and all(isinstance(each, dict | list | tuple) for each in state.values())
         )
 
     def is_full(self, column: int) -> bool:

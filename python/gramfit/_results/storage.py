@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gramfit._arrays import Array, frozen
-from gramfit._input.design import Design, thaw
+from gramfit._input.design import Design
 from gramfit._input.schema import TIMES, Schema
 from gramfit._model import Model
 from gramfit._native import core
@@ -129,7 +129,8 @@ def restore_fit(stored: State) -> Estimate:
 
 def _first_stages(stored: State) -> State:
     def numbers(values: Any, count: int) -> tuple[float, ...]:
-        _array("a first stage", np.array(values, float), "f8", count)
+        real = len(values) == count and all(type(value) in (int, float) for value in values)
+        _require(real, "a first stage is not a table of numbers")
         return tuple(values)
 
     return {
@@ -244,7 +245,7 @@ def _model(state: State) -> Model:
     stored = {"design": None, "absorbed": ()} | state["schema"]
     if (design := stored["design"]) is not None:
         stored["design"] = Design(*(design[name] for name in Design._fields))
-        thaw(design["state"])
+        _require(stored["design"].is_sound(), "its formula's terms are malformed")
     _require((design is None) == (_options(state).formula is None), "it lacks its formula's terms")
     schema = Schema(*(stored[name] for name in Schema._fields))
     width, columns = integer("width", schema.width, 0), schema.columns
