@@ -33,6 +33,7 @@ def parser():
     add("--tables", type=int, default=300, help="how many to draw")
     add("--seed", type=int, default=0, help="of the first table; the others count on from it")
     add("--real", action="store_true", help="real data sets instead, with columns picked by --seed")
+    add("--sparse", action="store_true", help="tables with many levels, or with few non-zeros")
     add("--only", metavar="NAME", help="one table, with the values that differ; try python -i")
     add("--routes", type=listed, default=list(ROUTES), help=f"some of {','.join(ROUTES)}")
     add("--isas", type=listed, default=[], help="instruction sets to repeat the run on")
@@ -96,7 +97,11 @@ if __name__ == "__main__":
         passed = show(table, options.routes)
     else:
         seeds = range(options.seed, options.seed + options.tables)
-        names = real.names(options.seed) if options.real else list(map(str, seeds))
+        names = (
+            real.names(options.seed)
+            if options.real
+            else [f"{'s' * options.sparse}{k}" for k in seeds]
+        )
         passed = run(names, options.routes, options.jobs)
     if not sys.flags.interactive:
         sys.exit(not passed)

@@ -21,6 +21,7 @@ import gramfit as gf
 from .judge import DIGITS, STDERR_DIGITS, Verdict
 from .tables import KINDS
 
+WILD = 8  # the spread of the logarithms of weights that span some 15 orders of magnitude
 LINKS = {
     "mixed": lambda rng, first, k: rng.integers(0, k, len(first)),
     "nested": lambda rng, first, k: first % k,
@@ -56,7 +57,7 @@ def draw(seed):
     if rng.random() < 0.2:
         frame["y2"], options["y"] = rng.poisson(2, n), ["y", "y2"]
     if rng.random() < 0.4:
-        weights = rng.lognormal(0, rng.choice([0.5, 3]), n) * (rng.random(n) > 0.05)
+        weights = rng.lognormal(0, rng.choice([0.5, 3, WILD]), n) * (rng.random(n) > 0.05)
         frame["w"], options["weights"] = weights, "w"
     if rng.random() < 0.2:
         frame["y"], options["missing"] = frame.y.mask(rng.random(n) < 0.1), "drop"
@@ -193,7 +194,13 @@ def fits(frame, options, rng):
 def judged(exact, make_fit, where):
     verdict, options = Verdict(where), exact.options
     with warnings.catch_warnings(record=True, action="always") as caught:
-        fit = make_fit()
+        try:
+            fit = make_fit()
+        except ValueError as error:  # the one refusal that the promise allows
+            weights = floats(exact.w)
+            if "tied together too weakly" not in str(error) or weights.max() < 1e10 * weights.min():
+                raise
+            return Verdict(where, skipped=True)
     said = Counter(warning.category for warning in caught)
     verdict.equal("accuracy warnings", said[gf.AccuracyWarning], 0)
     verdict.equal("rank warnings", said[gf.RankWarning], len(exact.determined) < len(exact.coef))

@@ -15,7 +15,9 @@ from .routes import ROUTES
 
 
 def table_named(name):
-    """A drawn table by its seed, or a real one by data:degree:seed."""
+    """A drawn table such as "7" or the sparse "s7", or a real one by data:degree:seed."""
+    if name.startswith("s") and ":" not in name:
+        return tables.draw_sparse(int(name[1:]))
     return real.load(name) if ":" in name else tables.draw(int(name))
 
 

@@ -120,7 +120,33 @@ def draw(seed):
         table = _features(str(seed), rng, n, size == "wide")
         if fewest <= len(table.terms(table.degree)) <= most:
             break
-    table.y = _targets(table, rng)
+    return _with_targets(table, rng)
+
+
+def draw_sparse(seed):
+    """A table that is summed by its non-zeros: with a large factor, or mostly empty columns."""
+    rng = np.random.default_rng([seed, 1])
+    n, is_frame = int(rng.choice([100, 300, 700])), bool(rng.random() < 0.6)
+    numbers = _numbers(rng, n, rng.choice(list(KINDS), 1 if is_frame else 30))
+    weights, levels = _weights(rng, n), {}
+    if not is_frame:
+        numbers *= rng.random(numbers.shape) < rng.choice([0.01, 0.04])
+    columns = {f"x{j}": column for j, column in enumerate(numbers.T[: 2 if is_frame else None])}
+    if is_frame:
+        large = np.sort(rng.integers(0, 40, n)) if rng.random() < 0.4 else rng.integers(0, 40, n)
+        small = [[], [large % 3], [_codes(rng, n, 3)]][rng.choice([0, 0, 1, 2])]
+        for j, codes in enumerate([large, *small][:: rng.choice([1, -1])]):
+            columns[f"g{j}"] = _held_levels(codes, weights)
+            levels[f"g{j}"] = int(columns[f"g{j}"].max()) + 1
+    columns = {key: with_new_rows(column, rng) for key, column in columns.items()}
+    degree, intercept = int(rng.choice([1, 1, 2])), bool(rng.random() < 0.8)
+    crossed = len(columns) == 2 and n > 100
+    model = is_frame, degree, crossed, intercept
+    return _with_targets(Table(f"s{seed}", columns, np.zeros(n), weights, levels, *model), rng)
+
+
+def _with_targets(table, rng):
+    table.y, n = _targets(table, rng), len(table.y)
     penalty = rng.random()
     if penalty < 0.18:
         table.l2 = float(rng.choice([1e-6, 1e-3, 0.1, 1, 10, 1000]))

@@ -17,6 +17,12 @@ def test_drawn_tables_match_exact_arithmetic(first):
     assert not lines, "\n".join(["see python -m tests.property --only NAME", *lines])
 
 
+def test_sparse_tables_match_exact_arithmetic():
+    routes = ["memory", "sparse", "batches", "grams", "folds"]
+    lines = [line for seed in range(8) for line in examine(f"s{seed}", routes)[0]]
+    assert not lines, "\n".join(lines)
+
+
 REAL = ["anes96:3:0", "grunfeld:2:0", "longley:2:0", "breast_cancer:3:0"]
 # Sentinels at high degrees, and a weighted ridge on few rows.
 RARELY_DRAWN = ["3909", "3963", "8287", "12520", "15296", "100188", "208201", "217827"]

@@ -27,12 +27,17 @@ constexpr double kWithinResolution = 1e-27;
 /// Effects that stop improving beyond this error are refused.
 constexpr double kWorstEffects = 1e-18;
 
+/// The error of the effects is measured under the weights. Rows that weigh this much less than the
+/// average do not show in that until it has been brought as low as it will go.
+constexpr double kLightestSeen = 1e-8;
+
 /// What the Gram may add to an answer's relative error, as in any other pass.
 constexpr double kWithinError = 1e-12;
 
 template <class Scalar>
 void add_by_level(const FactorCodes& factors, Index first, Index count, const LevelMatrix& slab,
                   LevelMatrix& sums, const Workers& workers) {
+  constexpr Index kBlock = 2 * kTileRows;
   constexpr Index kAhead = 16;  // rows, for the levels' sums to arrive from memory
   const Index owners = Owner::needed(workers, factors.factors());
   for_each_task(workers, owners * factors.factors(), [&](Index task) {
@@ -40,16 +45,20 @@ void add_by_level(const FactorCodes& factors, Index first, Index count, const Le
     const Level* codes = factors.codes[task / owners] + first;
     const Index offset = factors.starts[task / owners];
     const LevelAdder<Scalar, Scalar> add(sums, slab);
-    std::array<Index, 4 * kTileRows> own;  // NOLINT(*-member-init): filled as needed
-    for (Index start = 0; start < count; start += std::ssize(own)) {
+    std::array<std::pair<Index, Index>, kBlock + kAhead> own{};  // levels and rows
+    for (Index start = 0; start < count; start += kBlock) {
       Index owned = 0;
-      for (Index i = start, end = std::min(count, start + std::ssize(own)); i < end; ++i) {
-        own[owned] = i;
+      const auto look = [&](Index i) {
+        own[owned] = {offset + codes[i], i};
         owned += owner.owns(offset + codes[i]) ? 1 : 0;
-      }
+      };
+      // Two halves are taken in turn, so that in sorted rows one sum need not wait for another.
+      const Index size = std::min(count - start, kBlock);
+      for (Index i = start; i < start + size / 2; ++i) look(i), look(i + size / 2);
+      if (size % 2 != 0) look(start + size - 1);
       for (Index k = 0; k < owned; ++k) {
-        add.expect(offset + codes[own[std::min(k + kAhead, owned - 1)]]);
-        add(offset + codes[own[k]], add.root_weight(own[k]), own[k]);
+        add.expect(own[k + kAhead].first);
+        add(own[k].first, add.root_weight(own[k].second), own[k].second);
       }
     }
   });
@@ -143,6 +152,11 @@ void Absorber::start(std::shared_ptr<const Incidence> incidence, WithinSums sums
   require_rows(sums.gram.rows);
   incidence_ = std::move(incidence);
   weights_ = sums.levels.high.row(0);
+  const double light =
+      kLightestSeen * total_->sums.diagonal(0).high / static_cast<double>(total_->rows);
+  has_light_links_ = std::ranges::any_of(incidence_->tables, [&](const CrossTable& table) {
+    return std::ranges::min(table.weights) < light;
+  });
   solver_.emplace(*incidence_, weights_);
   solver_->solve(sums.levels.high, (kFirstGoal * total_->norms()).array().square(), workers);
   effects_ = std::move(sums.levels);
@@ -206,26 +220,28 @@ std::optional<CertifiedGram> Absorber::take(WithinSums sums, const Workers& work
                            .select((progress.found + progress.left).sqrt() / size, 0.0)
                            .maxCoeff<Eigen::PropagateNaN>();
   const bool settled = !float64 && (error <= kWithinResolution || !(100 * error < error_));
-  if (settled && !(error <= kWorstEffects)) {
-    throw std::range_error(
-        "the absorbed effects cannot be found to the promised digits: their levels are tied "
-        "together too weakly, as by weights that differ by many orders of magnitude");
-  }
   if (!float64) error_ = error;
-  resolution_ = size * std::max(kWithinResolution, settled ? kSignificance * error : 0);
+  const bool found = settled && error <= kWorstEffects;
+  resolution_ = size * std::max(kWithinResolution, found ? kSignificance * error : 0);
   if (!float64) clear_explained(gram, progress);
 
   // Subtracting the effects rounds each value as it was before, much as a short sum of them would.
   ArrayXd ratios = (size > 0).select(size / norms, 0.0);
   ratios(explained_) = 0;
   const double cancelled = ratios.maxCoeff();
-  if (std::isfinite(error) && cancelled <= (float64 ? kMostCancellation : kMostDdCancellation)) {
+  if (std::isfinite(error) && (settled || !has_light_links_) &&
+      cancelled <= (float64 ? kMostCancellation : kMostDdCancellation)) {
     gram.sums.noise = (gram.sums.noise.array().square() * (1 + cancelled / 16) + progress.found +
                        square(kHiddenError) * progress.left)
                           .sqrt();
     gram.rounding = rounding_of(gram);
     CertifiedGram certified(std::make_shared<const Gram>(std::move(gram)), workers);
     if (!certified->exact && certified->inherited_error <= kWithinError) return certified;
+  }
+  if (settled && !found) {
+    throw std::range_error(
+        "the absorbed effects cannot be found to the promised digits: their levels are tied "
+        "together too weakly, as by weights that differ by many orders of magnitude");
   }
   if (float64) effects_.low.setZero(effects_.high.rows(), effects_.high.cols());
   precision_ = settled ? Precision::kCertified : Precision::kDoubleDouble;

@@ -67,6 +67,7 @@ class Absorber {
   VectorXd weights_;  // of the levels
   LevelMatrix effects_;
   std::vector<Index> explained_;
+  bool has_light_links_ = false;
   Precision precision_ = Precision::kFloat64;
   double error_ = kInfinity;  // of the effects, relative to sizes()
   ArrayXd resolution_;        // the norm of what may be left of a column that is explained

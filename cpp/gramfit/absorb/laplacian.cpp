@@ -51,12 +51,10 @@ void LaplacianFactor::tidy(std::vector<Edge>& edges) {
 
 void LaplacianFactor::eliminate(const Workers& workers) {
   places_.assign(edges_.size(), -1);
-  std::vector<double> masses(edges_.size());  // the degrees that each vertex has come to stand for
   using Entry = std::pair<std::size_t, Level>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;  // the fewest edges first
   for (Level vertex = 0; vertex < std::ssize(edges_); ++vertex) {
     tidy(edges_[vertex]);
-    for (const Edge& edge : edges_[vertex]) masses[vertex] += edge.weight;
     queue.emplace(edges_[vertex].size(), vertex);
   }
   while (!queue.empty()) {
@@ -73,11 +71,7 @@ void LaplacianFactor::eliminate(const Workers& workers) {
     places_[vertex] = kEliminated;
     double degree = 0;
     for (const Edge& edge : star) degree += edge.weight;
-    if (degree <= kLeastLink * masses[vertex]) star.clear();
-    for (const Edge& edge : star) {
-      shares_.push_back({edge.to, edge.weight / degree});
-      masses[edge.to] += masses[vertex] * shares_.back().weight;
-    }
+    for (const Edge& edge : star) shares_.push_back({edge.to, edge.weight / degree});
     pivots_.push_back({vertex, std::ssize(shares_), star.empty() ? 0 : 1 / degree});
     add_star(star);
     // The neighbours of a leaf or a path may be next, and then the elimination stays exact.

@@ -13,9 +13,6 @@
 
 namespace gramfit {
 
-/// Edges that weigh less than this, beside all that they tie together, are lost in its rounding.
-inline constexpr double kLeastLink = 1e-15;
-
 class LaplacianFactor {
  public:
   struct Edge {

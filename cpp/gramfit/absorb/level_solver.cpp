@@ -73,8 +73,12 @@ LevelSolver::LevelSolver(const Incidence& incidence, const VectorXd& weights)
   }
   for (Level level = 0; level < incidence.levels(largest_) && !links_.empty(); ++level) {
     const CrossTable& first = *links_.front().first;
-    if (first.starts[level + 1] - first.starts[level] + std::ssize(links_) <= 2) continue;
-    movers_.push_back(level);
+    const Index count = first.starts[level + 1] - first.starts[level];
+    if (count == 0 || (count == 1 && links_.size() == 1)) continue;
+    const auto heaviest = std::max_element(first.weights.begin() + first.starts[level],
+                                           first.weights.begin() + first.starts[level + 1]);
+    movers_.emplace_back(level,
+                         links_.front().second + first.levels[heaviest - first.weights.begin()]);
     for (const auto& [table, offset] : links_) {
       // b·(d − b)/d, with the others added up from either side, since the difference may cancel.
       const double reciprocal = reciprocals_[incidence.starts[largest_] + level];
@@ -91,12 +95,7 @@ LevelSolver::LevelSolver(const Incidence& incidence, const VectorXd& weights)
       }
     }
   }
-  for (Index f = 0; f < incidence.factors(); ++f) {
-    if (f == largest_) continue;
-    auto diagonal = jacobi_.segment(offset(f), incidence.levels(f)).array();
-    const auto whole = weights.segment(incidence.starts[f], incidence.levels(f)).array();
-    diagonal = (diagonal > kLeastLink * whole).select(diagonal.inverse(), 0.0);
-  }
+  jacobi_ = (jacobi_.array() > 0).select(jacobi_.cwiseInverse(), 0.0);
 }
 
 /// The number of parts depends on the data alone, and is so small that adding them up is cheap.
@@ -123,12 +122,16 @@ void LevelSolver::multiply(const Values& values, Values& y, const Workers& worke
   std::ranges::fill(y, Vec{});
   const Vec* x = values.data();
   const double* reciprocals = reciprocals_.data() + incidence_.starts[largest_];
+  const auto further = static_cast<double>(links_.size()) - 1;  // each factor's links weigh d
   sum_over(std::ssize(movers_), y, workers, [&](Index i, Vec* out) {
+    const auto [level, heaviest] = movers_[i];
+    // About its heaviest link, a level's mean does not cancel however unequal the weights are.
+    const Vec anchor = x[heaviest];
     Vec mean{};
-    each_link(movers_[i],
-              [&](Index j, double b) { mean = multiply_add(broadcast(b), x[j], mean); });
-    mean *= reciprocals[movers_[i]];
-    each_link(movers_[i], [&](Index j, double b) { out[j] += b * (x[j] - mean); });
+    each_link(level,
+              [&](Index j, double b) { mean = multiply_add(broadcast(b), x[j] - anchor, mean); });
+    mean = mean * reciprocals[level] + further * anchor;
+    each_link(level, [&](Index j, double b) { out[j] += b * (x[j] - anchor - mean); });
   });
   for (const CrossTable& table : incidence_.tables) {
     if (table.major == largest_) continue;
@@ -201,6 +204,7 @@ Vec LevelSolver::conjugate_gradients(Values r, Values& x, Vec goal, const Worker
   Vec left = lane_dot(r, z);
   const Vec first = left;
   Vec least = left;
+  Vec gained{};  // the step that brought it
   auto active = left > goal;
   const auto any = [](auto mask) { return sum_lanes(mask ? broadcast(1) : Vec{}) > 0; };
   for (Index step = 1; any(active) && step <= kMostLevelSteps; ++step) {
@@ -215,12 +219,15 @@ Vec LevelSolver::conjugate_gradients(Values r, Values& x, Vec goal, const Worker
     }
     precondition(r, z);
     const Vec before = std::exchange(left, lane_dot(r, z));
+    const auto now = static_cast<double>(step);
+    gained = left < least ? broadcast(now) : gained;
     least = left < least ? left : least;
+    active &= now < 2 * gained + kMostDiagonalSteps;
     active &= (left > goal) & ((least > kNearGoal * goal) | (left < kLevelRebound * least));
     const Vec turn = active ? left / before : Vec{};
     for (std::size_t j = 0; j < r.size(); ++j) direction[j] = z[j] + turn * direction[j];
 
-    const double share = static_cast<double>(step) / kMostDiagonalSteps;
+    const double share = now / kMostDiagonalSteps;
     const Vec on_pace =
         make_vec([&](Index k) { return first[k] * std::pow(goal[k] / first[k], share); });
     if (graphs_.empty() && step >= kTrialSteps && any(active & (least > on_pace))) break;

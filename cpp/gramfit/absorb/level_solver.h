@@ -56,7 +56,8 @@ class LevelSolver {
   Index largest_;
   VectorXd reciprocals_;                                    // of the levels' weights, or 0
   std::vector<std::pair<const CrossTable*, Index>> links_;  // the tables of B, and their offsets
-  std::vector<Level> movers_;  // the levels of the largest factor that add anything to S
+  // The levels of the largest factor that add anything to S, each with its heaviest link's place.
+  std::vector<std::pair<Level, Level>> movers_;
   VectorXd jacobi_;            // the reciprocals of the diagonal of S, or 0
   std::vector<Graph> graphs_;  // empty while the diagonal serves
   std::vector<Values> parts_;  // of sum_over()

@@ -53,7 +53,7 @@ class LevelAdder {
   void operator()(Index level, Sum factor, Index row) const {
     const Index to = level * stride_;
     const Index from = row * stride_;
-    for (Index q = 0; q < stride_; q += 4) {
+    const auto add = [&](Index q) {
       const Quad value = load<Quad>(row_high_ + from + q);
       const Quad sum = load<Quad>(sum_high_ + to + q);
       if constexpr (kIsDd<Sum>) {
@@ -66,7 +66,10 @@ class LevelAdder {
       } else {
         store(sum_high_ + to + q, multiply_add(factor - Quad{}, value, sum));
       }
-    }
+    };
+    add(0);  // most rows are too short to repay a loop
+    if (stride_ > 4) add(4);
+    for (Index q = 8; q < stride_; q += 4) add(q);
   }
 
  private:

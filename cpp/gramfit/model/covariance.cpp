@@ -28,6 +28,39 @@ Projection score_parts(const Solution& solution, Combination outputs, const Tabl
   return {table, basis, outputs, targets};
 }
 
+/// Allows for leverage, in tiles of score_parts(). The squared norms of the q are the leverages. A
+/// row of leverage 1 has a residual that says nothing, and is left out.
+class Leverages {
+ public:
+  explicit Leverages(int power) : power_(power) {}
+
+  /// Sets `out` to the root of e²/(1 − h)^power, with the sign of e. Any thread may call it.
+  void adjust(Index start, const Eigen::Ref<const MatrixXd>& tile, ArrayXd& out) {
+    const Index rank = tile.cols() - 2;
+    ArrayXd& slack = out.setOnes(tile.rows());
+    for (Index j = 0; j < rank && power_ > 0; ++j) slack -= tile.col(j).array().square();
+    for (Index i = 0; slack.minCoeff() < kLeastSlack && slack.minCoeff(&i) < kLeastSlack;) {
+      const std::scoped_lock lock(mutex_);
+      lone_rows_[start + i] = tile.row(i).head(rank);
+      slack[i] = kInfinity;
+    }
+    if (power_ == 1) slack = slack.sqrt();
+    out = tile.col(rank).array() / slack;
+  }
+
+  /// Meat::lone
+  [[nodiscard]] VectorXd lone() const {
+    VectorXd sum = VectorXd::Zero(lone_rows_.empty() ? 0 : lone_rows_.begin()->second.size());
+    for (const auto& [row, q] : lone_rows_) sum += generic_factor(row) * q;
+    return sum;
+  }
+
+ private:
+  int power_;
+  std::map<Index, VectorXd> lone_rows_;
+  std::mutex mutex_;
+};
+
 /// Calls take(row, e·q) for each row with weight, in order.
 template <class Take>
 void for_each_score(const Projection& projection, Index rows, Index rank, const Workers& workers,
@@ -115,15 +148,20 @@ Scores::Scores(const Solution& solution, const Covariance& classical, const Tabl
       rank_(whitener_.values.cols()),
       projection_(score_parts(solution, whitener_, table, target)) {}
 
-/// The Gram under the weights w²·e² costs only its non-zeros, and is whitened afterwards.
-Meat Scores::in_blocks(const MatrixXd& whitener, const Workers& workers) const {
+/// The Gram under the weights w²·e²/(1 − h)^power costs only its non-zeros. It is whitened after.
+Meat Scores::in_blocks(const MatrixXd& whitener, int leverage_power, const Workers& workers) const {
+  const Projection residuals =
+      score_parts(solution_, {Shifted<Dd>(Matrix<Dd>(whitener.rows(), 0)), 0}, table_, target_);
+  const Projection& parts = leverage_power > 0 ? projection_ : residuals;
+  Leverages leverages(leverage_power);
   VectorXd weights(rows_);
-  score_parts(solution_, {Shifted<Dd>(Matrix<Dd>(whitener.rows(), 0)), 0}, table_, target_)
-      .sweep(table_.all(), workers, [&](Tasks&, auto each_tile) {
-        each_tile([&](Index start, const auto& tile) {
-          weights.segment(start, tile.rows()) = tile.col(0).cwiseProduct(tile.col(1)).cwiseAbs2();
-        });
-      });
+  parts.sweep(table_.all(), workers, [&](Tasks&, auto each_tile) {
+    ArrayXd adjusted;
+    each_tile([&](Index start, const auto& tile) {
+      leverages.adjust(start, tile, adjusted);
+      weights.segment(start, tile.rows()) = (adjusted * tile.rightCols(1).array()).square();
+    });
+  });
   Table table = table_;
   table.weights = Field{.chunks = {{reinterpret_cast<const std::byte*>(weights.data()), 0, rows_,
                                     sizeof(double), 0}}};
@@ -137,42 +175,28 @@ Meat Scores::in_blocks(const MatrixXd& whitener, const Workers& workers) const {
       sum_blocks<double>(design, whitener.rows(), table.all(), make_filler, workers)
           .sums.products.leftCols(whitener.rows())
           .cast<double>();
-  return {whitener.transpose() * (sums * whitener).eval()};
+  return {whitener.transpose() * (sums * whitener).eval(), leverages.lone()};
 }
 
-/// The squared norms of the q are the leverages. A row of leverage 1 has a residual that says
-/// nothing, and is left out.
 Meat Scores::independent(int leverage_power, const Workers& workers) const {
-  if (leverage_power == 0 && !whitener_.cancels) {
+  if (!whitener_.cancels) {
     if (const auto unshifted = unshifted_outputs(table_, solution_.basis, whitener_)) {
-      return in_blocks(unshifted->cast<double>(), workers);
+      return in_blocks(unshifted->cast<double>(), leverage_power, workers);
     }
   }
-  std::map<Index, VectorXd> lone_rows;
-  std::mutex mutex;
+  Leverages leverages(leverage_power);
   const auto make_filler = [&]() -> Filler<double> {
-    return [&, evaluate = projection_.evaluator(kTileRows), slack = ArrayXd()](
+    return [&, evaluate = projection_.evaluator(kTileRows), adjusted = ArrayXd()](
                Index start, Tile<double>& out) mutable {
       const Rows part = Rows{.count = rows_}.slice(start, kTileRows);
       const auto tile = evaluate(part);
-      slack.setOnes(tile.rows());
-      for (Index j = 0; j < rank_ && leverage_power > 0; ++j) slack -= tile.col(j).array().square();
-      for (Index i = 0; slack.minCoeff() < kLeastSlack && slack.minCoeff(&i) < kLeastSlack;) {
-        const std::scoped_lock lock(mutex);
-        lone_rows[start + i] = tile.row(i).head(rank_);
-        slack[i] = kInfinity;
-      }
-      if (leverage_power == 1) slack = slack.sqrt();
-      slack = tile.col(rank_).array() / slack;
+      leverages.adjust(start, tile, adjusted);
       out.set_rows(part.count);
-      out.high.topRows(out.padded) = slack.matrix().asDiagonal() * tile.leftCols(rank_);
+      out.high.topRows(out.padded) = adjusted.matrix().asDiagonal() * tile.leftCols(rank_);
     };
   };
-  Meat meat{
-      sum_products<double>(rows_, rank_, rank_, make_filler, workers).sums.products.cast<double>()};
-  if (!lone_rows.empty()) meat.lone.setZero(rank_);
-  for (const auto& [row, q] : lone_rows) meat.lone += generic_factor(row) * q;
-  return meat;
+  const Products total = sum_products<double>(rows_, rank_, rank_, make_filler, workers);
+  return {total.sums.products.cast<double>(), leverages.lone()};
 }
 
 /// Bartlett's weights 1 − l/(L + 1) are the overlaps of windows of L + 1 rows, so the meat is the

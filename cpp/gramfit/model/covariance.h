@@ -41,7 +41,8 @@ class Scores {
   [[nodiscard]] MatrixXd by_cluster(const FactorCodes& clusters, const Workers& workers) const;
 
  private:
-  [[nodiscard]] Meat in_blocks(const MatrixXd& whitener, const Workers& workers) const;
+  [[nodiscard]] Meat in_blocks(const MatrixXd& whitener, int leverage_power,
+                               const Workers& workers) const;
 
   const Solution& solution_;
   const Combination& whitener_;

@@ -23,6 +23,9 @@ constexpr double kLeastGain = 1e-2;
 /// The share of a known solution that may fail to come back in a column that the data determine.
 constexpr double kLeastLoss = 1e-6;
 
+/// A float64 sum over the rows errs by about this many roundings of one of them.
+constexpr double kRowErrors = 16;
+
 class SparseSolver {
  public:
   SparseSolver(const Table& table, Rows rows, Basis basis, const Objective& objective,
@@ -173,12 +176,24 @@ double SparseSolver::refine(Index target, Vector<Dd>& x, Dd& rss) {
   constexpr int kMostRounds = 12;
   const double root_rows = std::sqrt(static_cast<double>(live_));
   const double least_residual = kUnit * norms_[terms_ + target];
+  const double steps_before = steps_left_;
   const VectorXd zeros = VectorXd::Zero(terms_);
   x = conjugate_gradients(design_.pull(zeros, target, workers_).head(terms_), kMostGain, 0)
           .x.cast<Dd>();
+  const double steps_taken = steps_before - steps_left_;
   double error = kInfinity;
   for (int round = 0; round < kMostRounds && !(error <= kWantedError); ++round) {
-    const Vector<Dd> pull = design_.pull(x, target, workers_);
+    // Float64 serves for the first check, unless the residuals are small beside what they come
+    // from.
+    const VectorXd rough = x.cast<double>();
+    const double parts = std::sqrt(combined_square(rough, norms_)) + norms_[terms_ + target];
+    double floor = kUnit * parts * (1 + steps_taken) * kRowErrors;
+    Vector<Dd> pull;
+    if (round == 0) pull = design_.pull(rough, target, workers_).cast<Dd>();
+    if (round > 0 || !((floor /= std::sqrt(pull[terms_].high)) <= kWantedError / 2)) {
+      pull = design_.pull(x, target, workers_);
+      floor = kUnit;
+    }
     const VectorXd gradient =
         (pull.head(terms_) - x.cwiseProduct(penalties_.cast<Dd>())).cast<double>();
     const double sigma = std::max(std::sqrt(pull[terms_].high), least_residual) / root_rows;
@@ -188,7 +203,7 @@ double SparseSolver::refine(Index target, Vector<Dd>& x, Dd& rss) {
     const double fall =
         step.dot(2 * pull.head(terms_).cast<double>() - gradient + penalties_.cwiseProduct(step));
     rss = pull[terms_] - fall;
-    error = gain * relative_size(step, x.cast<double>(), sigma);
+    error = floor + gain * relative_size(step, x.cast<double>(), sigma);
     if (fall != 0)
       error =
           larger(error, gain * std::abs(fall) / std::max(rss.high, square(least_residual)) / 10);
@@ -219,7 +234,7 @@ std::optional<Solution> SparseSolver::solve(double most_steps, bool has_fallback
   solution.total_norms = norms_in_user_units<double>(basis_, spreads_.tail(targets).cwiseAbs2());
   if (!penalised_ && undetermined.empty()) solution.rank = terms_ - 1;
   solution.undetermined = std::move(undetermined);
-  solution.digits = digits_of(error + kUnit);
+  solution.digits = digits_of(error);
   return solution;
 }
 

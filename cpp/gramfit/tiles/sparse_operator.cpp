@@ -32,20 +32,20 @@ double SparseOperator::cycles() const {
 }
 
 /// The number of parts depends on the data alone, and is so small that adding them up is cheap.
-template <class Scalar, class Sum, class Add>
-Vector<Sum> SparseOperator::sweep(Index size, const Workers& workers, Add add) const {
+template <class Scalar, class Add>
+Vector<Scalar> SparseOperator::sweep(Index size, const Workers& workers, Add add) const {
   constexpr double kMostParts = 32;
   constexpr double kLeastPartCycles = 1e5;
   const double worth = cycles() / std::max(32 * static_cast<double>(size), kLeastPartCycles);
   const auto parts = static_cast<Index>(
       std::bit_floor(static_cast<std::size_t>(std::clamp(worth, 1.0, kMostParts))));
   const Index part_rows = round_up(ceil_divide(rows_.count, parts), kTileRows);
-  Reduction<Vector<Sum>> total(parts);
+  Reduction<Vector<Scalar>> total(parts);
   share(workers, parts, [&](Tasks& tasks) {
     Tile<Scalar> tile(kTileRows, design_.dense().columns());
     NonZeros nonzeros(design_.split());
     while (tasks.next()) {
-      Vector<Sum> sums = Vector<Sum>::Zero(size);
+      Vector<Scalar> sums = Vector<Scalar>::Zero(size);
       const Rows block = rows_.slice(tasks.index() * part_rows, part_rows);
       for (Index start = 0; start < block.count; start += kTileRows) {
         design_.dense().fill(block.slice(start, kTileRows), tile);
@@ -75,23 +75,27 @@ Vector<Scalar> SparseOperator::pull(const Vector<Scalar>& x, Index target,
         r = multiply_add(tile.column(c)[i], broadcast(-x[columns[c]]), r);
       residuals.set(i, r);
     }
-    const Scalar* __restrict factors = stored.data() + 1;
-    Scalar* __restrict out = sums + 1;
-    for (Index i = 0; i < tile.rows; ++i) {
-      const double root = tile.high(i, 0);
-      if (root == 0) continue;
-      Scalar fitted = 0.0;
-      nonzeros.each(i, [&](Index f, double value) { fitted += factors[f] * Scalar(value); });
-      const Scalar r = tile.at(i, spare) - fitted * Scalar(root);
-      tile.set(i, spare, r);
-      const Scalar weighed = r * Scalar(root);
-      nonzeros.each(
-          i, [&](Index f, double value) { out[f] = multiply_add(weighed, Scalar(value), out[f]); });
-    }
+    // Two sweeps, so that neither waits on a row's sum.
+    nonzeros.with_each([&, factors = stored.data() + 1, out = sums + 1](auto each) {
+      const double* roots = tile.high.data();
+      for (Index i = 0; i < tile.rows; ++i) {
+        Scalar fitted = 0.0;
+        each(i, [&](Index f, double value) {
+          fitted = multiply_add(factors[f], Scalar(value), fitted);
+        });
+        if (roots[i] != 0) tile.set(i, spare, tile.at(i, spare) - fitted * Scalar(roots[i]));
+      }
+      for (Index i = 0; i < tile.rows; ++i) {
+        if (roots[i] == 0) continue;
+        const Scalar weighed = tile.at(i, spare) * Scalar(roots[i]);
+        each(i,
+             [&](Index f, double value) { out[f] = multiply_add(weighed, Scalar(value), out[f]); });
+      }
+    });
     for (Index c = 0; c < dense; ++c) sums[columns[c]] += column_product(tile, c, tile, spare);
     sums[terms] += column_product(tile, spare, tile, spare);
   };
-  Vector<Scalar> sums = sweep<Scalar, Scalar>(terms + 1, workers, add);
+  Vector<Scalar> sums = sweep<Scalar>(terms + 1, workers, add);
   sums.head(terms) = sums.head(terms).cwiseProduct(scales_.cast<Scalar>());
   return sums;
 }
@@ -99,27 +103,41 @@ Vector<Scalar> SparseOperator::pull(const Vector<Scalar>& x, Index target,
 template VectorXd SparseOperator::pull(const VectorXd&, Index, const Workers&) const;
 template Vector<Dd> SparseOperator::pull(const Vector<Dd>&, Index, const Workers&) const;
 
-Eigen::Matrix<Dd, Eigen::Dynamic, 2> SparseOperator::moments(const Workers& workers) const {
+template <class Scalar>
+Matrix<Dd> SparseOperator::moments_in(const Workers& workers) const {
   const std::vector<Index>& columns = design_.columns();
   const Index size = columns.back() + 1;
-  const auto add = [&](Tile<Dd>& tile, const NonZeros& nonzeros, Dd* sums) {
-    for (Index i = 0; i < tile.rows; ++i) {
-      const double root = tile.high(i, 0);
-      if (root == 0) continue;
-      nonzeros.each(i, [&](Index f, double value) {
-        const Dd weighed = Dd::product(value * scales_[1 + f], root);
-        Dd* pair = sums + 2 * (1 + f);
-        pair[0] = multiply_add(weighed, Dd(root), pair[0]);
-        pair[1] = multiply_add(weighed, weighed, pair[1]);
-      });
-    }
+  const auto add = [&](Tile<Scalar>& tile, const NonZeros& nonzeros, Scalar* sums) {
+    nonzeros.with_each([&, scales = scales_.data() + 1](auto each) {
+      for (Index i = 0; i < tile.rows; ++i) {
+        const Scalar root = tile.high(i, 0);
+        if (is_zero(root)) continue;
+        each(i, [&](Index f, double value) {
+          const Scalar weighed = Scalar(value * scales[f]) * root;
+          Scalar* pair = sums + 2 * (1 + f);
+          pair[0] = multiply_add(weighed, root, pair[0]);
+          pair[1] = multiply_add(weighed, weighed, pair[1]);
+        });
+      }
+    });
     for (Index c = 0; c < tile.columns(); ++c) {
       sums[2 * columns[c]] +=
           c > 0 ? column_product(tile, c, tile, 0) : static_cast<double>(tile.live);
       sums[2 * columns[c] + 1] += column_product(tile, c, tile, c);
     }
   };
-  return sweep<Dd, Dd>(2 * size, workers, add).reshaped(2, size).transpose();
+  return sweep<Scalar>(2 * size, workers, add).reshaped(2, size).transpose().template cast<Dd>();
+}
+
+Matrix<Dd> SparseOperator::moments(const Workers& workers) const {
+  constexpr double kMostExplained = 0.99;  // of a sum of squares by the mean, for float64 to serve
+  Matrix<Dd> sums = moments_in<double>(workers);
+  for (Index j = 1; j < sums.rows(); ++j) {
+    if (square(sums(j, 0).high) > kMostExplained * sums(j, 1).high * sums(0, 1).high) {
+      return moments_in<Dd>(workers);
+    }
+  }
+  return sums;
 }
 
 }  // namespace gramfit

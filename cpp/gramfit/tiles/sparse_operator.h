@@ -18,15 +18,18 @@ class SparseOperator {
 
   /// For each column, its product with the constant and its sum of squares. The constant's first
   /// entry is replaced by the number of rows with weight.
-  [[nodiscard]] Eigen::Matrix<Dd, Eigen::Dynamic, 2> moments(const Workers& workers) const;
+  [[nodiscard]] Matrix<Dd> moments(const Workers& workers) const;
 
   /// About those of one pull in float64.
   [[nodiscard]] double cycles() const;
 
  private:
   /// The sum over the tiles of what add(tile, non-zeros, sums) adds to `size` zeros.
-  template <class Scalar, class Sum, class Add>
-  Vector<Sum> sweep(Index size, const Workers& workers, Add add) const;
+  template <class Scalar, class Add>
+  Vector<Scalar> sweep(Index size, const Workers& workers, Add add) const;
+
+  template <class Scalar>
+  [[nodiscard]] Matrix<Dd> moments_in(const Workers& workers) const;
 
   BlockDesign design_;
   Rows rows_;

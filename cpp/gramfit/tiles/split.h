@@ -63,11 +63,7 @@ class NonZeros {
     for (Index p = 0; p < codes_.cols(); ++p) {
       const auto& [field, first, width] = parts_[p];
       if (field.sparse) {
-        const auto [starts, columns, values] = *field.sparse;
-        const Index offset = first;
-        for (std::int64_t k = starts[rows_[i]], end = starts[rows_[i] + 1]; k < end; ++k) {
-          visit(offset + columns[k], values[k]);
-        }
+        each_stored(*field.sparse, first, rows_[i], visit);
       } else if (const Index j = static_cast<Index>(codes_(i, p)) - field.first_level;
                  j >= 0 && j < width) {
         visit(first + j, 1.0);
@@ -75,7 +71,25 @@ class NonZeros {
     }
   }
 
+  /// Calls loop(each), with an each() that is as plain as these rows allow.
+  template <class Loop>
+  void with_each(Loop loop) const {
+    if (parts_.size() > 1 || !parts_[0].field.sparse || rows_.order != nullptr) {
+      return loop([this](Index i, auto visit) { each(i, visit); });
+    }
+    loop([matrix = *parts_[0].field.sparse, first = parts_[0].first, row = rows_.first](
+             Index i, auto visit) { each_stored(matrix, first, row + i, visit); });
+  }
+
  private:
+  template <class Visit>
+  static void each_stored(Field::Compressed matrix, Index first, Index row, Visit visit) {
+#pragma GCC unroll 2
+    for (std::int64_t k = matrix.starts[row], end = matrix.starts[row + 1]; k < end; ++k) {
+      visit(first + matrix.columns[k], matrix.values[k]);
+    }
+  }
+
   const std::vector<SplitTable::Part>& parts_;
   MatrixXd codes_;
   Rows rows_;
