@@ -3,6 +3,7 @@
     python -m bench.workloads --count 200 --seed 1
     python -m bench.workloads --only 1:17 [--profile]
     python -m bench.workloads --dense
+    python -m bench.workloads --sparse
     python -m bench.workloads --threads
 
 A `Workload` is drawn (`draw`) or listed (`fixed`), and becomes a `Problem` with data. Its entry in

@@ -33,10 +33,12 @@ def parse_arguments():
     add("--profile", action="store_true", help="repeat gramfit's call here, for --limit seconds")
     add("--chart", metavar="PNG", help="also draw the ratios")
     add("--dense", action="store_true", help="run the fixed workloads, against their targets")
+    add("--sparse", action="store_true", help="likewise, those with many levels or few non-zeros")
     add("--threads", type=int, nargs="?", const=2, metavar="N", help="the gain of N threads (2)")
     arguments = parser.parse_args()
+    arguments.fixed = fixed.DENSE * arguments.dense + fixed.SPARSE * arguments.sparse
     if arguments.limit is None:
-        arguments.limit = 15 if arguments.dense or arguments.threads or arguments.only else 5
+        arguments.limit = 15 if arguments.fixed or arguments.threads or arguments.only else 5
     if arguments.profile and not arguments.only:
         parser.error("--profile needs --only")
     if arguments.budget < 1e-3:
@@ -45,7 +47,7 @@ def parse_arguments():
 
 
 def find(name, budget):
-    if listed := [work for work in fixed.DENSE + fixed.THREADS if work.id == name]:
+    if listed := [work for work in fixed.DENSE + fixed.SPARSE + fixed.THREADS if work.id == name]:
         return listed[0]
     seed, _, index = name.partition(":")
     if not (seed.isdecimal() and index.isdecimal()):
@@ -57,7 +59,7 @@ def choose(arguments):
     if arguments.only:
         return [find(name, arguments.budget) for name in arguments.only]
     drawn = (draw(arguments.seed, index, arguments.budget) for index in itertools.count())
-    workloads = fixed.DENSE if arguments.dense else fixed.THREADS if arguments.threads else drawn
+    workloads = arguments.fixed or (fixed.THREADS if arguments.threads else drawn)
     wanted = (work for work in workloads if work.interface.startswith(arguments.interface or ""))
     return list(itertools.islice(wanted, arguments.count))
 
@@ -98,7 +100,7 @@ def main():
             compare_threads(worker, workloads, arguments.threads, arguments.limit)
         else:
             results = compare_peers(worker, workloads, arguments.limit, bool(arguments.only))
-            if not arguments.only and not arguments.dense:
+            if not arguments.only and not arguments.fixed:
                 print(*report.summary(results), sep="\n")
             if arguments.chart:
                 save_chart(results, arguments.chart)

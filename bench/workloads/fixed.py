@@ -43,6 +43,21 @@ DENSE = _numbered(
     _job("windows", 1_000_000, 4, span=250, goal=16),
 )
 
+_sparse = partial(_job, "sparse", penalty="ridge", goal=1)
+
+#: Samples of work with many levels or few non-zeros.
+SPARSE = _numbered(
+    "sparse",
+    _job("category", 500_000, 5, span=1000, goal=3),
+    _sparse(200_000, 10, span=2000, strength=1e-3),
+    _sparse(100_000, 25, span=50_000, strength=0.02),
+    _sparse(100_000, 25, span=50_000, penalty="lasso", strength=0.1, true_terms=20, goal=1.5),
+    _job("absorbed/one", 1_000_000, 5, span=10, goal=4),
+    _job("absorbed/mixed", 1_000_000, 5, span=10, goal=3),
+    _job("absorbed/ring", 1_000_000, 5, span=10, goal=3),
+    _job("absorbed/movers", 1_000_000, 5, span=10, goal=3),
+)
+
 #: One of each kind of job, large enough that arithmetic bounds it where it can.
 THREADS = _numbered(
     "threads",

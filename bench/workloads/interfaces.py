@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from . import answers, numpy_peers, ours, polars_peers, sklearn_peers
+from . import answers, levels, numpy_peers, ours, polars_peers, sklearn_peers
 from .problem import FOLDS
 
 
@@ -20,9 +20,10 @@ class Peer:
     suits: Callable = lambda workload: True
     fallback: bool = False  # never faster than the peers before it, so it runs only if they fail
     float64: bool = False  # also on float32 data
+    iterative: bool = False  # it stops at a loose tolerance of its own
 
     def tolerance(self, workload):
-        if workload.has_l1:
+        if workload.has_l1 or self.iterative:
             return answers.ITERATIVE
         single = workload.dtype == "float32" and not self.float64
         return answers.FLOAT32 if single else answers.FLOAT64
@@ -210,6 +211,44 @@ INTERFACES = {
         weights=False,
         flops=lambda work: 2 * max(work.rows, 1000) * work.features * work.targets,
     ),
+    "category": Interface(
+        levels.category,
+        (
+            Peer("glum", levels.category_by_glum, iterative=True),
+            Peer("scikit-learn", levels.category_by_sklearn, iterative=True),
+        ),
+        odds=5,
+        several_targets=False,
+        most_features=30,
+        spans=lambda rows, features: (5, min((rows - 3 * features) // 5, 3000)),
+        flops=lambda work: 500 * work.rows * (work.features + 5) + work.span**3,
+    ),
+    "sparse": Interface(
+        levels.sparse,
+        (Peer("scikit-learn", levels.sparse_by_sklearn, iterative=True),),
+        odds=4,
+        penalties=("ridge", "lasso"),
+        several_targets=False,
+        most_features=100,
+        spans=lambda rows, features: (20 * features, min(20 * rows, 200_000)),
+        flops=lambda work: 5000 * work.rows * work.features,
+    ),
+    **{
+        f"absorbed/{links}": Interface(
+            levels.absorbed,
+            (
+                Peer("within", levels.absorbed_by_within, float64=True),
+                Peer("pyfixest", levels.absorbed_by_pyfixest, iterative=True),
+            ),
+            odds=1,
+            penalties=("none",),
+            several_targets=False,
+            most_features=50,
+            spans=lambda rows, features: (3, min(rows // (2 * features + 4), 100)),
+            flops=lambda work: 2000 * work.rows * (work.features + 1),
+        )
+        for links in levels.LINKS
+    },
     "HC3": Interface(ours.hc3),
     "clusters": Interface(ours.clusters),
     "SGD": Interface(ours.sgd, compared=answers.fitted),

@@ -132,7 +132,9 @@ void bind_absorber(py::module_& module) {
       .def_property_readonly("high", [](const Absorber& a) -> auto& { return a.effects().high; })
       .def_property_readonly("low", [](const Absorber& a) -> auto& { return a.effects().low; })
       .def_property_readonly("explained", &Absorber::explained)
-      .def("total_norms", [](const Absorber& a) { return a.total().target_norms(true); })
+      .def("total_norms", [](const Absorber& a) { return a.counted().target_norms(true); })
+      .def("count_only",
+           [](Absorber& a, const CertifiedGram& rows) { a.count_only(rows.shared()); })
       .def("start",
            [](Absorber& absorber, const std::shared_ptr<const Incidence>& incidence,
               WithinSums& sums, Index threads) {

@@ -178,3 +178,20 @@ def test_what_needs_the_effects_variances_is_refused(panel):
     for call in (lambda: fit.predict_interval(panel), lambda: fit.influence(panel, "y")):
         with pytest.raises(gf.UnavailableError, match="categorical="):
             call()
+
+
+@pytest.mark.parametrize(
+    "damage", [{"values": [np.zeros((2, 1))]}, {"sizes": [99]}, {"levels": []}, {"components": 0}]
+)
+def test_a_damaged_pickle_is_refused(panel, damage):
+    state = gf.least_squares(panel, "y", absorb="firm").__getstate__()
+    state["absorbed"] |= damage
+    with pytest.raises(ValueError, match="is damaged"):
+        gf.Fit.__new__(gf.Fit).__setstate__(state)
+
+
+def test_weights_that_hide_the_links_are_refused():
+    rng, n = np.random.default_rng(3), 20_000
+    factors = [np.arange(n) // 5, rng.integers(0, 400, n)]
+    with pytest.raises(ValueError, match="tied together too weakly"):
+        gf.least_squares(*rng.normal(size=(2, n)), absorb=factors, weights=rng.lognormal(0, 40, n))

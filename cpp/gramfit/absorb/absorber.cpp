@@ -1,6 +1,5 @@
 #include "gramfit/absorb/absorber.h"
 
-#include <numbers>
 #include <stdexcept>
 
 #include "gramfit/gram/exact_sums.h"
@@ -117,8 +116,6 @@ WithinSums::WithinSums(const Table& table, const Basis& basis, Precision precisi
                           : sum_within<double>(table, design, levels, workers);
   gram.sums = std::move(products.sums);
   gram.rows = products.live;
-  const double log_scale = basis.weight_exponent * std::numbers::ln2;
-  gram.log_weights = 2 * (products.log_roots - static_cast<double>(gram.rows) * log_scale);
   gram.rounding =
       float64 ? Rounding{table.feature_rounding()} : measure_rounding(table, table.all(), workers);
   if (float64) add_repetition_noise(design, table.all(), gram.sums);
@@ -143,7 +140,6 @@ void WithinSums::add(const WithinSums& other) {
     gram.sums.add(other.gram.sums);
   }
   gram.rows += other.gram.rows;
-  gram.log_weights += other.gram.log_weights;
   gram.rounding.merge(other.gram.rounding);
 }
 
@@ -203,6 +199,8 @@ std::optional<CertifiedGram> Absorber::take(WithinSums sums, const Workers& work
   Gram& gram = sums.gram;
   require_rows(gram.rows);
   gram.basis = total_->basis;
+  gram.rows = counted_->rows;
+  gram.log_weights = counted_->log_weights;
   if (gram.exact) {
     gram.set_exact(orthogonal_to_constant(*gram.exact));
     gram.rounding = rounding_of(gram);

@@ -36,8 +36,12 @@ class Absorber {
   Absorber& operator=(const Absorber&) = delete;
   ~Absorber() = default;
 
-  /// Takes the first pass, which has no effects to subtract. Later ones may leave out singletons.
+  /// Takes the first pass, which has no effects to subtract.
   void start(std::shared_ptr<const Incidence> incidence, WithinSums sums, const Workers& workers);
+
+  /// Counts only the rows of this Gram. The others are singletons, of which the effects leave
+  /// nothing.
+  void count_only(std::shared_ptr<const Gram> rows) { counted_ = std::move(rows); }
 
   /// Takes a later pass, and returns the Gram once it is certified. Throws std::range_error if the
   /// effects cannot be found.
@@ -52,6 +56,7 @@ class Absorber {
   [[nodiscard]] MatrixXd fitted_effects(const Solution& solution) const;
 
   [[nodiscard]] const Gram& total() const { return *total_; }
+  [[nodiscard]] const Gram& counted() const { return *counted_; }
   [[nodiscard]] Precision precision() const { return precision_; }
   [[nodiscard]] const LevelMatrix& effects() const { return effects_; }
   [[nodiscard]] const std::vector<Index>& explained() const { return explained_; }
@@ -62,6 +67,7 @@ class Absorber {
   void clear_explained(Gram& gram, LevelSolver::Progress& progress);
 
   std::shared_ptr<const Gram> total_;
+  std::shared_ptr<const Gram> counted_ = total_;
   std::shared_ptr<const Incidence> incidence_;
   std::optional<LevelSolver> solver_;
   VectorXd weights_;  // of the levels

@@ -21,6 +21,10 @@ bool predict_linear(const Solution& solution, const Table& table, Eigen::Ref<Mat
   const auto factors = solution.params.bottomRows(features);
   const VectorXd shifts =
       VectorXd::NullaryExpr(features, [&](Index f) { return basis.axes[f].shift; });
+  for (Index first = 0; const Field& field : table.features) {
+    if (field.sparse && shifts.segment(first, field.width).any()) return false;  // it takes none
+    first += field.width;
+  }
   const Workers useful = workers.for_cycles(static_cast<double>(out.size() * (2 + features)) / 2);
   const Index block = std::clamp(round_up(table.rows / useful.threads, kLeastBlockRows),
                                  kLeastBlockRows, kBlockRows);

@@ -78,6 +78,9 @@ void complete_restored(Gram& gram) {
           (rounding.nonzeros.size() == 0 || rounding.nonzeros.size() == rounding.units.size()) &&
           rounding.log_sizes.size() == rounding.nonzeros.size() && rounding.resolution >= 0,
       "the features' rounding");
+  require_intact(rounding.inherited.size() == 0 ||
+                     (rounding.inherited.size() == basis.columns() && is_size(rounding.inherited)),
+                 "the columns' rounding");
 }
 
 void complete_restored(const Solution& solution) {

@@ -82,6 +82,7 @@ void add_form(const Field::Chunk& chunk, Rows rows, Index width, const LinearFor
 }  // namespace
 
 bool Field::takes_linear_form() const {
+  if (sparse) return true;
   if (kind != Kind::kFloat || swapped || dummies || chunks.size() != 1) return false;
   const bool runs = chunks[0].row_stride == item_size ||
                     (chunks[0].column_stride == item_size && width >= kLanes);
@@ -89,6 +90,17 @@ bool Field::takes_linear_form() const {
 }
 
 void Field::add_linear_form(Rows rows, const LinearForm& form, double* out) const {
+  if (sparse) {
+    const auto [starts, columns, values] = *sparse;
+    for (Index i = 0; i < rows.count; ++i) {
+      double sum = 0;
+      for (std::int64_t k = starts[rows.first + i]; k < starts[rows.first + i + 1]; ++k) {
+        sum = multiply_add(values[k], form.factors[columns[k]], sum);
+      }
+      out[i] += sum;
+    }
+    return;
+  }
   item_size == sizeof(double) ? add_form<double>(chunks[0], rows, width, form, out)
                               : add_form<float>(chunks[0], rows, width, form, out);
 }

@@ -39,10 +39,9 @@ def solve_absorbed(
         )
     ends = list(accumulate(map(len, levels)))[:-1]
     seen, shared = np.split(counts > 0, ends), np.split(remaining > 0, ends)
-    total_norms = absorber.total_norms()
+    counted = rows.through(partial(_without_singletons, shared)) if n_singletons else rows
     if n_singletons:
-        rows = rows.through(partial(_without_singletons, shared))
-        total_norms = targets_gram(rows, model).target_norms()
+        absorber.count_only(targets_gram(counted, model))
 
     gram = None
     while gram is None:
@@ -59,9 +58,9 @@ def solve_absorbed(
         [int(np.count_nonzero(mask)) for mask in shared],
         components,
         n_singletons,
-        total_norms,
+        absorber.total_norms(),
     )
-    return Estimate(solution, model, absorbed=absorbed), _less_effects(rows, absorber)
+    return Estimate(solution, model, absorbed=absorbed), _less_effects(counted, absorber)
 
 
 def _with_codes(levels: list[Array], data: Data) -> Data:
