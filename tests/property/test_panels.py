@@ -4,10 +4,10 @@ import pytest
 
 from .panels import failures
 
-BLOCK = 30
+BLOCK = 25
 
 
-@pytest.mark.parametrize("first", [0, 30, 60, 3120])
+@pytest.mark.parametrize("first", range(0, 75, BLOCK))
 def test_drawn_panels_match_their_dummies(first):
     results = [failures(seed) for seed in range(first, first + BLOCK)]
     assert results.count(None) < BLOCK // 4

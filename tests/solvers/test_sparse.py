@@ -91,7 +91,7 @@ def test_bad_values_in_a_sparse_matrix():
 @pytest.mark.parametrize("intercept", [True, False])
 def test_ridge_on_the_rows_is_that_of_the_gram(intercept):
     X, y, w = sparse_problem(20_000, 1100, 4)
-    y = np.c_[y, X @ np.ones(1100)]
+    y = np.c_[y, X @ np.ones(1100) + np.cos(y)]
     fit = gf.least_squares(X, y, weights=w, l2=2, intercept=intercept)
     assert not hasattr(fit, "rank"), "it was solved on a Gram"
     want = gf.Gram(intercept=intercept).update(X, y, w).solve(l2=2)

@@ -30,8 +30,17 @@ constexpr double kWorstEffects = 1e-18;
 /// average do not show in that until it has been brought as low as it will go.
 constexpr double kLightestSeen = 1e-8;
 
+/// Effects that cancel each other by more than this have drifted along a dependence of the dummies.
+constexpr double kMostDrift = 1e7;
+
 /// What the Gram may add to an answer's relative error, as in any other pass.
 constexpr double kWithinError = 1e-12;
+
+[[noreturn]] void refuse_weak_links() {
+  throw std::range_error(
+      "the absorbed effects cannot be found to the promised digits: their levels are tied "
+      "together too weakly, as by weights that differ by many orders of magnitude");
+}
 
 template <class Scalar>
 void add_by_level(const FactorCodes& factors, Index first, Index count, const LevelMatrix& slab,
@@ -154,6 +163,7 @@ void Absorber::start(std::shared_ptr<const Incidence> incidence, WithinSums sums
     return std::ranges::min(table.weights) < light;
   });
   solver_.emplace(*incidence_, weights_);
+  if (has_light_links_) solver_->factor_graphs(workers);  // which holds the effects from drifting
   solver_->solve(sums.levels.high, (kFirstGoal * total_->norms()).array().square(), workers);
   effects_ = std::move(sums.levels);
 }
@@ -210,6 +220,8 @@ std::optional<CertifiedGram> Absorber::take(WithinSums sums, const Workers& work
   const ArrayXd norms = gram.sums.norms();
   const bool float64 = precision_ == Precision::kFloat64;
   const ArrayXd size = sizes();
+  if ((size > kMostDrift * total_->norms().array()).any() && std::isfinite(error_))
+    refuse_weak_links();
   const ArrayXd goal = float64 ? ArrayXd(kSecondGoal * norms + kUnit * size) : kLastGoal * size;
   sums.levels.low = {};
   LevelSolver::Progress progress = solver_->solve(sums.levels.high, goal.square(), workers);
@@ -236,11 +248,7 @@ std::optional<CertifiedGram> Absorber::take(WithinSums sums, const Workers& work
     CertifiedGram certified(std::make_shared<const Gram>(std::move(gram)), workers);
     if (!certified->exact && certified->inherited_error <= kWithinError) return certified;
   }
-  if (settled && !found) {
-    throw std::range_error(
-        "the absorbed effects cannot be found to the promised digits: their levels are tied "
-        "together too weakly, as by weights that differ by many orders of magnitude");
-  }
+  if (settled && !found) refuse_weak_links();
   if (float64) effects_.low.setZero(effects_.high.rows(), effects_.high.cols());
   precision_ = settled ? Precision::kCertified : Precision::kDoubleDouble;
   return std::nullopt;
@@ -255,7 +263,12 @@ Solution Absorber::solve(const CertifiedGram& gram, const Objective& objective,
   for (Index k = 0; k < basis.targets(); ++k) {
     const double parts = std::sqrt(combined_square(solution.fit.values.col(k), resolution_));
     const double error = scaled(parts + resolution_[gram->terms() + k], -basis.target_exponent(k));
-    if (solution.residual_norms[k] > error) continue;
+    if (solution.residual_norms[k] > error) {
+      // Robust errors take the residuals as they are, with the error of effects that have stalled.
+      const bool stalled = has_light_links_ && error_ > kWithinResolution;
+      if (stalled && error > kWithinError * solution.residual_norms[k]) refuse_weak_links();
+      continue;
+    }
     solution.residual_norms[k] = 0;
     if (unit_errors.size() == 0) {
       unit_errors = params_root(classical_covariance(gram.shared(), objective, workers))

@@ -28,6 +28,9 @@ class LevelSolver {
   /// to what float64 allows.
   Progress solve(MatrixXd& sums, const ArrayXd& wanted, const Workers& workers);
 
+  /// Gives up the diagonal, as solve() does by itself when that is slow.
+  void factor_graphs(const Workers& workers);
+
  private:
   using Values = std::vector<Vec>;  // for each level outside the largest factor
 
@@ -48,7 +51,6 @@ class LevelSolver {
   void sum_over(Index count, Values& y, const Workers& workers, Add add);
 
   void multiply(const Values& x, Values& y, const Workers& workers);
-  void factor_graphs(const Workers& workers);
   void precondition(const Values& r, Values& z) const;
   Vec conjugate_gradients(Values r, Values& x, Vec goal, const Workers& workers);
 

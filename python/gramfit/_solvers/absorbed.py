@@ -102,10 +102,14 @@ def _add_passes(a: core.WithinSums, b: core.WithinSums) -> core.WithinSums:
     return a.plus(b)
 
 
-def _arrived(name: str, state: list[Any]) -> Any:
+def _departing(sums: Any) -> tuple[Any, ...]:
     """A worker may have the core of another instruction set, so sums travel as plain data."""
+    return _arrived, (type(sums).__name__, sums.state())
+
+
+def _arrived(name: str, state: list[Any]) -> Any:
     return getattr(core, name)(state)
 
 
-for _kind in (core.Incidence, core.WithinSums):
-    copyreg.pickle(_kind, lambda sums: (_arrived, (type(sums).__name__, sums.state())))
+copyreg.pickle(core.Incidence, _departing)
+copyreg.pickle(core.WithinSums, _departing)
