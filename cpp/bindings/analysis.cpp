@@ -16,10 +16,12 @@ void bind_analysis(py::module_& module) {
                                 const std::vector<std::vector<Index>>& monomials,
                                 const std::vector<std::uint8_t>& numbers, bool reserved) {
     std::vector<Role> roles;
+    roles.reserve(numbers.size());
     for (const std::uint8_t number : numbers) roles.push_back(Role{number});
     const auto terms = std::make_shared<Terms>(std::move(categories), monomials, roles,
                                                reserved ? Role::kReserved : Role::kOmitted);
     std::vector<Index> places;
+    places.reserve(monomials.size());
     for (const auto& monomial : monomials) places.push_back(terms->find(monomial));
     return std::pair(terms, to_array(std::move(places)));
   });

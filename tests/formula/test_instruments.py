@@ -117,7 +117,7 @@ def test_leverages_are_those_of_the_second_stage():
 
 
 def test_pieces_and_groups_give_the_same_fit():
-    frame, formula = simulated(), "y ~ I(x**2) + [d ~ z + g]"
+    frame, formula = simulated(), "y ~ I(x**2) + [d ~ z + C(g, Sum)]"
     want = gf.least_squares(formula, frame, weights="w")
     twice = pd.concat([frame.assign(k=0), frame.assign(k=1, y=-frame.y)], ignore_index=True)
     groups = gf.fit_groups(formula, twice, "k", weights="w")

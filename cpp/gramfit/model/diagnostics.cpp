@@ -92,7 +92,7 @@ Influence influence(const Solution& solution, const Covariance& classical, const
       tile *= missing_scale;
       const auto root = tile.col(rank).array();
       auto leverage = result.leverage.segment(start, tile.rows()).array();
-      leverage = root / root - 1;
+      leverage = (root > 0).select(ArrayXd::Zero(tile.rows()), kNaN);
       for (Index j = 0; j < rank; ++j) leverage += tile.col(j).array().square();
       slack = (1 - leverage > kLeastOwnShare).select(1 - leverage, kNaN);
       for (Index k = 0; k < targets; ++k) {

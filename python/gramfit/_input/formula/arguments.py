@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from itertools import chain
 from typing import Any
 
 import narwhals as nw
@@ -23,7 +24,7 @@ from gramfit._input.columns import Column, column_labels, is_table, plain_view
 from gramfit._input.containers import is_frame, is_name
 from gramfit._input.design import Base, Design, Part, freeze, thaw
 from gramfit._input.fields import Field
-from gramfit._input.formula.evaluation import Coded, Evaluator, as_series
+from gramfit._input.formula.evaluation import Coded, Evaluator, as_series, is_predefined
 from gramfit._input.formula.expressions import Expression, Factor
 from gramfit._input.formula.terms import Terms, name_of, parse, scoped
 from gramfit._input.labels import Labels
@@ -77,20 +78,10 @@ class FormulaArguments(Arguments):
         for name in () if like else self._listed:
             evaluate.inputs(Expression.of(str(name), lookup=True))
         regressors = terms._replace(instruments=())
-        inputs = tuple(
-            dict.fromkeys(n for e in regressors.expressions() for n in evaluate.inputs(e))
-        )
-        if like and not self._piece:  # new rows need no instruments
-            absent = any(n not in table for e in terms.expressions() for n in e.names)
-            terms = regressors if absent or not self._wants_y else terms
-        expressions = terms.expressions()
-        if self._has_targets:
-            self._read_targets(terms.targets)
-            expressions += terms.targets
-        for argument, names in self._computed.items():
-            expressions += (factors := [self._absorbed[name] for name in names])
-            columns: dict[Hashable, Column] = {each.name: self._labels(each) for each in factors}
-            self._values[argument], self._columns[argument] = names, (columns, False)
+        inputs = tuple(dict.fromkeys(chain(*map(evaluate.inputs, regressors.expressions()))))
+        if like and not self._piece and not (self._wants_y and self._holds_all(terms)):
+            terms = regressors  # new rows need no instruments
+        expressions = [*terms.expressions(), *self._read_targets(terms), *self._read_absorbed()]
         self._needed = {name for each in expressions for name in evaluate.inputs(each)}
         spanning = frozenset(filter(self._spans_intercept, terms.factors()))
         blocks = tuple(
@@ -132,18 +123,30 @@ class FormulaArguments(Arguments):
         weighed: Mask = np.ravel(weights) != 0
         return weighed if len(weighed) == self._evaluate.rows else None
 
-    def _read_targets(self, targets: tuple[Expression, ...]) -> None:
+    def _holds_all(self, terms: Terms) -> bool:
+        names = (name for each in terms.expressions() for name in each.names)
+        return all(name in self._evaluate.table or is_predefined(name) for name in names)
+
+    def _read_targets(self, terms: Terms) -> tuple[Expression, ...]:
+        if not self._has_targets:
+            return ()
         columns: dict[Hashable, Column] = {}
-        for target in targets:
+        for target in terms.targets:
             if (value := self._evaluate(target)).coded:
                 raise ValueError(f"the target {target.name} must hold numbers, not levels")
             columns |= {target.name + suffix: each for suffix, each in value.columns.items()}
         self._columns["y"] = columns, len(columns) > 1
+        return terms.targets
 
-    def _labels(self, expression: Expression) -> Column:
-        if "" not in (columns := self._evaluate(expression).columns):
-            raise ValueError(f"{expression.name} has several columns, so it cannot be absorbed")
-        return columns[""]
+    def _read_absorbed(self) -> list[Expression]:
+        for argument, names in self._computed.items():
+            columns: dict[Hashable, Column] = {}
+            for name in names:
+                if "" not in (value := self._evaluate(self._absorbed[name])).columns:
+                    raise ValueError(f"{name} has several columns, so it cannot be absorbed")
+                columns[name] = value.columns[""]
+            self._values[argument], self._columns[argument] = names, (columns, False)
+        return [self._absorbed[name] for name in chain(*self._computed.values())]
 
     def _coding(self, expression: Expression) -> Coded | None:
         """How a categorical expression is coded; None for any other."""
