@@ -31,7 +31,7 @@ if(target_is_x86_64)
 endif()
 set(GRAMFIT_SETS "${default_sets}" CACHE STRING "Instruction sets to build")
 set(GRAMFIT_FLAGS "" CACHE STRING "More flags for compiler and linker, such as -fsanitize=address")
-if(target_is_x86_64) # few processors lack AVX2, and -O3 would take a third longer to compile for them
+if(target_is_x86_64) # few processors lack AVX2, so their module is not worth the time of -O3
   set(flags_baseline "$<$<CONFIG:Release>:-O2>")
 endif()
 set(flags_avx2 -mavx2 -mfma -mf16c)
@@ -44,7 +44,12 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/gramfit/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP core)
+# Each unit pays for Eigen's headers, but GCC's time and memory grow faster than a unit's length.
+file(GLOB solver_sources cpp/gramfit/solve/*.cpp)
+file(GLOB model_sources cpp/gramfit/model/*.cpp cpp/gramfit/iterate/*.cpp cpp/gramfit/many/*.cpp)
+set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP sums)
+set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solvers)
+set_source_files_properties(${model_sources} PROPERTIES UNITY_GROUP models)
 set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings)
 
 foreach(set IN LISTS GRAMFIT_SETS)
