@@ -53,8 +53,7 @@ double Monitor::gradient_norm2(const MatrixXd& gradient) const {
 
 Optimum::Optimum(const CertifiedGram& gram, const Objective& objective, const Workers& workers)
     : objective(objective),
-      exact(solve_normal_equations(gram.shared(), objective, false, &covariance, workers).value()) {
-}
+      exact(solve_normal_equations(gram.shared(), objective, &covariance, workers)) {}
 
 ArrayXd Optimum::root_loss(const Solution& solution) const {
   const Index penalised = solution.params.rows() - (objective.penalize_intercept ? 0 : 1);
@@ -78,7 +77,7 @@ void Optimum::shorten(Solution& solution, const Workers& workers) const {
   const Shifted<Dd> gap(exact.fit.values - solution.fit.values);
   const auto moved = std::make_shared<Gram>(*exact.gram);
   moved->set_exact(moved->own_sums<Big>()->transformed(baseline_map<Big>(gap, 1)));
-  Solution shortest = solve_normal_equations(moved, objective, false, nullptr, workers).value();
+  Solution shortest = solve_normal_equations(moved, objective, nullptr, workers);
   solution.fit = std::move(shortest.fit);
   solution.params = std::move(shortest.params);
   solution.undetermined = exact.undetermined;

@@ -99,7 +99,7 @@ void add_unknown(Covariance& covariance, const Covariance& classical, const Vect
 Covariance classical_covariance(const std::shared_ptr<const Gram>& gram, const Objective& objective,
                                 const Workers& workers) {
   Covariance covariance;
-  solve_normal_equations(gram, objective, false, &covariance, workers);
+  solve_normal_equations(gram, objective, &covariance, workers);
   return covariance;
 }
 

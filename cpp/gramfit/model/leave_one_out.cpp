@@ -139,7 +139,7 @@ void leave_one_out(const Table& table, const CertifiedGram& gram, Objective obje
     objective.l2 = l2s[first];
     Covariance covariance;
     const Solution reference =
-        solve_normal_equations(gram.shared(), objective, false, &covariance, workers).value();
+        solve_normal_equations(gram.shared(), objective, &covariance, workers);
     const RidgePath path = ridge_path(reference, covariance, l2s.subspan(first));
     const Index rank = path.shrinkage.rows();
     sweep_path(reference, path, table, out.fits(first, path.shrinkage.cols()), workers);

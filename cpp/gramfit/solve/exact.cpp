@@ -7,10 +7,22 @@
 #include "gramfit/solve/wide.h"
 
 namespace gramfit {
+namespace {
+
+/// Nothing, if a more exact pass would give a better answer.
+std::optional<Solution> try_to_solve(const Passes& passes, const Objective& objective,
+                                     const Workers& workers) {
+  if (objective.smooth()) return solve_normal_equations(passes, objective, workers);
+  Solution solution = GramLasso(passes.gram, objective).solve(objective.l1, workers);
+  if (solution.settled() || passes.gram->exact) return solution;
+  return std::nullopt;
+}
+
+}  // namespace
 
 Solution solve(const CertifiedGram& gram, const Objective& objective, const Workers& workers) {
   if (!objective.smooth()) return GramLasso(gram.shared(), objective).solve(objective.l1, workers);
-  return solve_normal_equations(gram.shared(), objective, false, nullptr, workers).value();
+  return solve_normal_equations(gram.shared(), objective, nullptr, workers);
 }
 
 Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<const Terms>& terms,
@@ -41,13 +53,7 @@ Solution least_squares(const Table& table, Rows rows, const std::shared_ptr<cons
     return solve({passes, workers}, objective, workers);
   }
   for (;; passes.refine()) {
-    if (objective.smooth()) {
-      if (auto solution = solve_normal_equations(passes, objective, workers))
-        return std::move(*solution);
-      continue;
-    }
-    Solution solution = GramLasso(passes.gram, objective).solve(objective.l1, workers);
-    if (solution.settled() || passes.gram->exact) return solution;
+    if (auto solution = try_to_solve(passes, objective, workers)) return std::move(*solution);
   }
 }
 

@@ -259,13 +259,13 @@ Factor<Big> promoted(const Factor<Dd>& rough, const Sums<Big>& exact) {
   return factor;
 }
 
+/// There is a `proof` only while the rows are at hand for further passes.
 std::optional<Solution> climb_precisions(const std::shared_ptr<const Gram>& gram,
-                                         const Objective& objective, bool at_hand,
-                                         const Proof& proof, Covariance* covariance,
-                                         const Workers& workers) {
+                                         const Objective& objective, const Proof& proof,
+                                         Covariance* covariance, const Workers& workers) {
   require_rows(gram->rows);
   const bool certified = gram->precision == Precision::kCertified;
-  const bool more_passes = at_hand && !certified;
+  const bool more_passes = proof && !certified;
   if (gram->basis.terms->instrumented()) {
     return solve_two_stage(gram, objective, more_passes, covariance, workers);
   }
@@ -322,10 +322,9 @@ std::optional<Solution> climb_precisions(const std::shared_ptr<const Gram>& gram
 
 }  // namespace
 
-std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>& gram,
-                                               const Objective& objective, bool at_hand,
-                                               Covariance* covariance, const Workers& workers) {
-  return climb_precisions(gram, objective, at_hand, {}, covariance, workers);
+Solution solve_normal_equations(const std::shared_ptr<const Gram>& gram, const Objective& objective,
+                                Covariance* covariance, const Workers& workers) {
+  return climb_precisions(gram, objective, {}, covariance, workers).value();
 }
 
 std::optional<Solution> solve_normal_equations(const Passes& passes, const Objective& objective,
@@ -333,14 +332,13 @@ std::optional<Solution> solve_normal_equations(const Passes& passes, const Objec
   const auto proof = [&](const System<Dd>& system, Answer<Dd>& answer) {
     if (!system.penalised()) prove_perfect_fits(passes, system, answer, workers);
   };
-  return climb_precisions(passes.gram, objective, true, std::cref(proof), nullptr, workers);
+  return climb_precisions(passes.gram, objective, std::cref(proof), nullptr, workers);
 }
 
 bool spans_constant(const Solution& solution, const Workers& workers) {
   if (!solution.gram) return solution.centred;
   const auto rank = [&](bool intercept) {
-    return solve_normal_equations(solution.gram, {.intercept = intercept}, false, nullptr, workers)
-        ->rank;
+    return solve_normal_equations(solution.gram, {.intercept = intercept}, nullptr, workers).rank;
   };
   return rank(true) < (solution.rank >= 0 ? solution.rank : rank(false));
 }

@@ -32,13 +32,11 @@ struct Covariance {
   }
 };
 
-/// Nothing, if the rows are `at_hand` and a more exact pass over them would give a better answer.
-/// Also sets `covariance`, unless that is null.
-std::optional<Solution> solve_normal_equations(const std::shared_ptr<const Gram>& gram,
-                                               const Objective& objective, bool at_hand,
-                                               Covariance* covariance, const Workers& workers);
+/// The best answer that these sums allow. Also sets `covariance`, unless that is null.
+Solution solve_normal_equations(const std::shared_ptr<const Gram>& gram, const Objective& objective,
+                                Covariance* covariance, const Workers& workers);
 
-/// The same for the Gram of the last pass, whose rows are at hand.
+/// The same for the last pass, or nothing if a more exact one would give a better answer.
 std::optional<Solution> solve_normal_equations(const Passes& passes, const Objective& objective,
                                                const Workers& workers);
 

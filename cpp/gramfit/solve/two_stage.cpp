@@ -32,7 +32,7 @@ std::shared_ptr<Gram> restated(const Gram& gram, Role fitted, Sums<Scalar> sums)
 
 Solution solve_restated(const std::shared_ptr<const Gram>& gram, bool intercept,
                         Covariance* covariance, const Workers& workers) {
-  return solve_normal_equations(gram, {.intercept = intercept}, {}, covariance, workers).value();
+  return solve_normal_equations(gram, {.intercept = intercept}, covariance, workers);
 }
 
 /// Also tells whether a column was taken for dependent that more digits might tell apart.
