@@ -259,6 +259,8 @@ Factor<Big> promoted(const Factor<Dd>& rough, const Sums<Big>& exact) {
   return factor;
 }
 
+// NOLINTBEGIN(misc-no-recursion): each of two stages is a solve in one
+
 /// There is a `proof` only while the rows are at hand for further passes.
 std::optional<Solution> climb_precisions(const std::shared_ptr<const Gram>& gram,
                                          const Objective& objective, const Proof& proof,
@@ -326,6 +328,8 @@ Solution solve_normal_equations(const std::shared_ptr<const Gram>& gram, const O
                                 Covariance* covariance, const Workers& workers) {
   return climb_precisions(gram, objective, {}, covariance, workers).value();
 }
+
+// NOLINTEND(misc-no-recursion)
 
 std::optional<Solution> solve_normal_equations(const Passes& passes, const Objective& objective,
                                                const Workers& workers) {

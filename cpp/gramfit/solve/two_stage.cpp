@@ -30,6 +30,8 @@ std::shared_ptr<Gram> restated(const Gram& gram, Role fitted, Sums<Scalar> sums)
   return result;
 }
 
+// NOLINTBEGIN(misc-no-recursion): restated terms have no instruments
+
 Solution solve_restated(const std::shared_ptr<const Gram>& gram, bool intercept,
                         Covariance* covariance, const Workers& workers) {
   return solve_normal_equations(gram, {.intercept = intercept}, covariance, workers);
@@ -101,6 +103,8 @@ std::optional<Solution> solve_two_stage(const std::shared_ptr<const Gram>& gram,
   solution.basis = gram->basis;
   return solution;
 }
+
+// NOLINTEND(misc-no-recursion)
 
 Solution first_stage(const Solution& solution, Index term, bool instruments, bool intercept,
                      const Workers& workers) {
