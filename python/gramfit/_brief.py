@@ -14,8 +14,11 @@ def brief(
     parts = [method, f"{rows} rows"] if rows else [method]
     if method != "least_squares":
         parts.append(f"{run[0]} steps" + ("" if run[1] else " (not converged)"))
+    return ", ".join([*parts, *spelled(params, names)])
+
+
+def spelled(params: Floats, names: Callable[[], list[str]]) -> list[str]:
+    """Each parameter with its name, or only their shape if they would not fit in a line."""
     if params.ndim == 1 and len(params) <= _MOST_SHOWN:
-        parts += [f"{name}={value:z.6g}" for name, value in zip(names(), params, strict=True)]
-    else:
-        parts.append(f"params of shape {params.shape}")
-    return ", ".join(parts)
+        return [f"{name}={value:z.6g}" for name, value in zip(names(), params, strict=True)]
+    return [f"params of shape {params.shape}"]

@@ -24,9 +24,8 @@ class Model:
     def __init__(self, schema: Schema, options: Options) -> None:
         self.schema, self.options, self.intercept = schema, options, options.intercept
         categories = schema.categories() if options.degree else []
-        self.first = (
-            0 if self.intercept and not schema.absorbed else 1
-        )  # the first term with a parameter
+        # The first term that has a parameter.
+        self.first = 0 if self.intercept and not schema.absorbed else 1
         # The terms that `params` and `coef` belong to, in their order.
         self.picks: slice | Indices = slice(self.first, None)
         self.slopes: slice | Indices = slice(1, None)
@@ -71,8 +70,7 @@ class Model:
         return make_model, (self.schema, self.options)
 
     def alone(self) -> "Model":
-        """For a task of Dask, whose scheduler already runs one on each core."""
-        return self.replace(threads=self.options.threads or 1)
+        return make_model(self.schema, self.options.alone())
 
     def absorbing(self, factors: tuple[Hashable, ...]) -> "Model":
         return make_model(self.schema._replace(absorbed=factors), self.options)

@@ -108,6 +108,10 @@ class Options:
     def replace(self, **changes: Any) -> "Options":
         return Options._among(vars(self) | changes)
 
+    def alone(self) -> "Options":
+        """For a task of Dask, whose scheduler already runs one on each core."""
+        return self.replace(threads=self.threads or 1)
+
 
 def _made(*values: Any) -> Options:
     return Options(**dict(zip(_DEFAULTS, values, strict=True)))

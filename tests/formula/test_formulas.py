@@ -519,3 +519,10 @@ def test_arguments_that_do_not_go_with_a_formula(frame):
         gf.least_squares(frame.a.to_numpy(), frame.y.to_numpy(), data=frame)
     with pytest.raises(TypeError, match="as a data frame, not ndarray"):
         gf.least_squares("y ~ a", np.ones((3, 2)))
+
+
+def test_a_lazy_frame_keeps_the_columns_that_categorical_names():
+    table = pl.DataFrame({"y": [1, 3, 5], "a": [0, 1, 2], "unused": [7, 8, 7]})
+    fit = gf.least_squares("y ~ a", table.lazy(), categorical=["unused"])
+    gram = gf.Gram("y ~ a", categorical=["unused"]).update(table.lazy())
+    assert_allclose([fit.params, gram.solve().params], [[1, 2], [1, 2]], rtol=1e-13)

@@ -67,3 +67,9 @@ def test_absorbed_effects_are_in_the_residuals():
         assert_allclose(residuals, frame.y - fit.predict(frame))
         with pytest.raises(ValueError, match="absorbed effects has a curve for each"):
             plot.curve(fit, frame)
+
+
+def test_terms_are_named_with_any_spacing():
+    fit = gf.least_squares("y ~ a + I(a**2)", {"a": X[:, 0], "y": Y})
+    ax = plot.coefficients(fit, terms=["I(a**2)"])
+    assert_array_equal(ax.lines[0].get_xdata(), fit.params[2:])

@@ -6,6 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import rational
 import statsmodels.api as sm
@@ -294,3 +296,40 @@ def test_names_stay_text_in_html_and_latex(frame):
         r"\$x\_1\textasciicircum{}2\$ \textbackslash{}input\{a\} \#\textasciitilde{}"
     )
     assert table.to_latex().count(escaped) == 2
+
+
+def test_a_fit_with_effects_alone_has_its_reports(frame):
+    fit = gf.least_squares("y ~ 1 | g", frame)
+    means = frame.groupby("g", observed=True).y.transform("mean")
+    r2 = 1 - ((frame.y - means) ** 2).sum() / ((frame.y - frame.y.mean()) ** 2).sum()
+    assert f"{r2:.6g}" in fit.summary()
+    assert f"{r2:.4f}" in gf.compare([fit])
+    assert len(fit.to_frame()) == 0
+    with pytest.raises(TypeError, match="picked by its name"):
+        fit[0]
+
+
+def test_a_fit_contains_the_names_that_index_it(frame):
+    fit = gf.least_squares("y ~ I(a**2)", frame)
+    assert [name in fit for name in ("I(a**2)", "I(a ** 2)", "a", 0)] == [True, True, False, False]
+
+
+def test_one_digit_is_shown_without_a_point():
+    fit = gf.least_squares([0, 1e5, 2e5, 3e5], [3, 4.1, 4.9, 6])
+    assert {"3", "1e-05"} <= set(gf.compare([fit], digits=1, stars=False).split())
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_crossed_groups_are_named_for_as_many_rows_as_names(convert):
+    rows = {"x": [0, 1, 0, 1], "y": [1, 3, 5, 4], "g": [*"aabb"], "h": [7, 7, 8, 8]}
+    fits = gf.fit_groups("y ~ x", convert(rows), ["g", "h"])
+    new = convert({"x": [10, 10], "g": [*"ba"], "h": [8, 7]})
+    assert_allclose(fits.predict(new, ["g", "h"]), [-5, 21])
+
+
+def test_a_multiindex_labels_each_row_with_a_tuple():
+    index = pd.MultiIndex.from_arrays([[*"aabb"], [7, 7, 8, 8]])
+    rows = pd.DataFrame({"x": [0, 1, 0, 1], "y": [1, 3, 5, 4]}, index)
+    fits = gf.fit_groups(rows, "y", rows.index)
+    assert_allclose([fits["a", 7].params, fits["b", 8].params], [[1, 2], [5, -1]])
+    assert_allclose(gf.least_squares(rows, "y", absorb=rows.index).coef, [0.5])

@@ -11,12 +11,12 @@ from gramfit._input.schema import Schema
 #: This much stays in the second cache, and takes several times a call's fixed cost to sum.
 _BYTES = 2**20
 
-#: With many levels a buffer grows to this, which is still less than their Gram takes to merge.
-_MOST_BYTES = 2**25
+#: With many terms or levels a buffer grows to this, since their Gram is slow to merge.
+_MOST_BYTES = 2**26
 
 #: Merging a Gram and checking its conditioning cost as much as summing a few rows for each of its
-#: terms. So the buffer takes the larger number of them, or the smaller if that would exceed a size.
-_ROWS_PER_TERM, _LEAST_ROWS_PER_TERM, _MOST_BYTES = 16, 4, 2**26
+#: terms. So the buffer takes the larger number of them, or the smaller if that would be too large.
+_ROWS_PER_TERM, _LEAST_ROWS_PER_TERM = 16, 4
 
 #: Beyond these the core may refuse to sum: powers can overflow, and a Gram has a limit. That error
 #: belongs to the batch at fault, which therefore cannot wait.

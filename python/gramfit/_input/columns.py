@@ -36,9 +36,8 @@ def columns_of(value: Any, name: str) -> tuple[dict[Hashable, Column], bool]:
     if library == "pyarrow":
         names, columns = (value.column_names, value.columns) if table else ([""], [value])
     elif not table:
-        if library == "pandas" and not hasattr(
-            type(value), "iloc"
-        ):  # an index or an extension array
+        if library == "pandas" and not hasattr(type(value), "iloc"):  # an index or extension array
+            value = value.to_flat_index() if hasattr(value, "levels") else value
             value = sys.modules["pandas"].Series(value, copy=False)
         names, columns = [value.name], [value]
     elif library == "polars":

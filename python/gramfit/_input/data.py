@@ -86,9 +86,7 @@ class Reader(NamedTuple):
     options: Options
     like: Schema | None = None  # match the columns and levels of earlier data
     partial: bool = False  # this is one chunk of many: it may be empty
-    closed: bool = (
-        False  # a column that `like` lacks is an error, and a level that it lacks is added
-    )
+    closed: bool = False  # a column that `like` lacks is an error, and a new level is added
     lenient: bool = False  # a row with a level that `like` lacks is left out, rather than an error
 
     def read(
@@ -196,9 +194,8 @@ class Reader(NamedTuple):
         schema, live = data.schema, data.live()
         fields: list[Field] = []
         levels: list[tuple[Hashable, ...] | None] = []
-        if not (
-            self.like or self.options.intercept or schema.design
-        ):  # its dummies take the intercept's place
+        if not (self.like or self.options.intercept or schema.design):
+            # The first factor's dummies take the intercept's place.
             full = next(j for j, column in enumerate(columns) if isinstance(column, Labels))
             schema = schema._replace(full=full)
         for name, given, column in zip(schema.columns or (), schema.levels, columns, strict=True):

@@ -96,9 +96,8 @@ class Reread(NamedTuple):
 
     def sum(self, of_data: Callable[[Data], _T], add: Callable[[_T, _T], _T]) -> _T:
         reader = self.reader
-        if is_dask(self.source.X):  # whose scheduler already runs a task on each core
-            alone = reader.options.replace(threads=reader.options.threads or 1)
-            reader = reader._replace(options=alone)
+        if is_dask(self.source.X):
+            reader = reader._replace(options=reader.options.alone())
         of_block = partial(_of_block, reader, self.changes, of_data)
         count, total = self.source.sum(of_block, partial(_add_counted, add))
         if self.expected not in (None, count):

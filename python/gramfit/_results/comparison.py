@@ -1,5 +1,6 @@
 """Several fits side by side, as a table for a paper."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, Self
@@ -194,7 +195,7 @@ def _place(label: str) -> tuple[bool, bool]:
 def _rounded(value: float, digits: int) -> str:
     """Trailing zeros are kept, and whole numbers of up to seven digits are written out."""
     text = f"{value:#.{digits}g}"
-    return f"{value:.0f}" if "e+" in text and abs(value) < 1e7 else text.removesuffix(".")
+    return f"{value:.0f}" if "e+" in text and abs(value) < 1e7 else re.sub(r"\.(?!\d)", "", text)
 
 
 def _latex_number(cell: str) -> str:

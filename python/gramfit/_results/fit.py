@@ -17,7 +17,7 @@ from gramfit._results.effects import Effects
 from gramfit._results.estimate import Estimate, History
 from gramfit._results.inference import Inference, cached, check_level
 from gramfit._results.measure import measure
-from gramfit._results.parameter import Parameter, position
+from gramfit._results.parameter import Parameter, matches, position
 
 
 class Fit:
@@ -48,8 +48,8 @@ class Fit:
         j = position(self.param_names, name)
         return Parameter(*(self._estimate.per_target(v[j]) for v in self._table.values()))
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.param_names
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and bool(matches(self.param_names, name))
 
     __iter__ = None  # which Python would otherwise make of the keys 0, 1, …
 
@@ -533,7 +533,8 @@ class Fit:
         if hasattr(self, "stderr"):
             low, high = np.moveaxis(self.conf_int(level), -1, 0)
             columns.update(stderr=self.stderr, t=self.tvalues, p=self.pvalues, low=low, high=high)
-        return {name: values.reshape(len(values), -1) for name, values in columns.items()}
+        shape = len(self.params), self._estimate.model.schema.n_targets
+        return {name: values.reshape(shape) for name, values in columns.items()}
 
 
 def estimate_of(fit: Fit) -> Estimate:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramfit._arrays import Array, Floats, frozen
 from gramfit._errors import UnavailableError
+from gramfit._input.containers import is_frame
 from gramfit._native import core
 from gramfit._results import storage
 from gramfit._results.estimate import STATUSES, Estimates
@@ -20,6 +21,13 @@ def _comparable(keys: Array) -> Array:
         return keys
     coarse = keys.astype(f"{keys.dtype.kind}8[us]")
     return np.where(coarse == keys, coarse.astype(object), keys.astype(object))
+
+
+def _columns_named(X: Any, given: list[Any]) -> Any:
+    """A list with an item for each row is read as labels, but text labels no crossed group."""
+    if not all(isinstance(name, str) for name in given):
+        return given
+    return X.select(given) if hasattr(type(X), "select") else X[given]
 
 
 class Fits:
@@ -110,6 +118,8 @@ class Fits:
                 "predict is for fit_groups; a rolling fit has its params per row"
             )
         model = self._model
+        if isinstance(groups, list) and is_frame(X) and len(X) == len(groups) and self._crossed:
+            groups = _columns_named(X, groups)
         data = model.read(X, unknown=unknown, groups=groups)
         if data.labels is None:
             raise TypeError("groups is required")
@@ -152,9 +162,7 @@ class Fits:
         if keys.dtype.kind in "mM" and keys.dtype != "M8[D]":  # the units that every backend has
             keys = keys.astype(np.promote_types(keys.dtype, f"{keys.dtype.kind}8[ms]"))
         columns = {"key": per_fit(keys)}
-        if len(keys) and all(
-            isinstance(key, tuple) and len(key) == len(keys[0]) for key in keys
-        ):  # of groups by several columns
+        if self._crossed:
             columns = {f"key{j}": list(v) for j, v in enumerate(zip(*columns["key"], strict=True))}
         if schema.y_shape:
             columns["target"] = schema.target_names() * len(self)
@@ -189,6 +197,12 @@ class Fits:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """One object, which numpy would otherwise take for a sequence, having a length and keys."""
         return np.fromiter([self], object).reshape(())
+
+    @property
+    def _crossed(self) -> bool:
+        """Whether the groups are by several columns."""
+        keys = self.keys
+        return len(keys) > 0 and all(isinstance(k, tuple) and len(k) == len(keys[0]) for k in keys)
 
     def _places(self, key: Any) -> Array:
         keys, wanted = self.keys, np.empty((), object)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gramfit._results.parameter import Parameter, position
+from gramfit._brief import spelled
+from gramfit._results.parameter import Parameter, position, student_columns
 
 
 class Group:
@@ -34,23 +35,13 @@ class Group:
         return getattr(self._fits, name)[self._index]
 
     def __getitem__(self, name: str) -> Parameter:
-        from scipy.special import stdtr, stdtrit
-
         j = position(self.param_names, name)
-        columns = [coef := self.params[j]]
+        columns: tuple[Any, ...] = (self.params[j],)
         if hasattr(self, "stderr"):
             freedom = self.n_rows - len(self.params) if self.status == "ok" else np.nan
-            with np.errstate(divide="ignore", invalid="ignore"):
-                t = coef / (error := self.stderr[j])
-            half = stdtrit(freedom, 0.975) * error
-            columns += [error, t, 2 * stdtr(freedom, -np.abs(t)), coef - half, coef + half]
+            columns = student_columns(self.params[j], self.stderr[j], freedom)
         return Parameter(*(values if np.ndim(values) else float(values) for values in columns))
 
     def __repr__(self) -> str:
-        shown = zip(self.param_names, self.params, strict=True)
-        params = (
-            [f"{n}={v:.6g}" for n, v in shown]
-            if self.params.shape <= (6,) and self.params.ndim == 1
-            else []
-        )
+        params = spelled(self.params, lambda: self.param_names)
         return f"Group({', '.join([str(self.key), f'{self.n_rows} rows', self.status, *params])})"

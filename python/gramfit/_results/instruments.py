@@ -13,7 +13,7 @@ from gramfit._native import core
 from gramfit._results.estimate import Covariance, Estimate
 from gramfit._results.hypotheses import HypothesisTest, chi_squared_test, restrictions_test
 from gramfit._results.inference import Inference
-from gramfit._results.parameter import Parameter
+from gramfit._results.parameter import Parameter, student_columns
 
 _FIRST_ROLES = {FITTED: FITTED, ENDOGENOUS: OMITTED, INSTRUMENT: FITTED}
 
@@ -128,8 +128,6 @@ def _fit_of(estimate: Estimate, term: int, instruments: bool) -> core.Solution:
 
 
 def _report(stage: Estimate, term: int, instruments: Any, whole: Estimate) -> FirstStage:
-    from scipy.special import stdtr
-
     inference, model, solution = Inference(stage), stage.model, stage.solution
     without = _fit_of(whole, term, instruments=False)
     df = solution.rank - without.rank
@@ -137,12 +135,11 @@ def _report(stage: Estimate, term: int, instruments: Any, whole: Estimate) -> Fi
         left = np.minimum((solution.residual_norms / without.residual_norms) ** 2, 1)
         statistic = (1 - left) / left * inference.df_resid / (df or np.nan)
         coef, errors = solution.params[model.picks, 0], inference.standard_errors()[:, 0]
-        t, half = coef / errors, inference.quantile(0.95) * errors
     if stage.robust:
         restrictions = np.equal.outer(instruments, np.arange(model.size)).astype(float)
         test = restrictions_test(stage, inference, restrictions, np.zeros(len(instruments)), 0.95)
         statistic = np.array([test.statistic])
-    table = coef, errors, t, 2 * stdtr(inference.freedom, -np.abs(t)), coef - half, coef + half
+    table = student_columns(coef, errors, inference.freedom)
     params = dict(
         zip(model.param_names(), map(Parameter._make, np.transpose(table).tolist()), strict=True)
     )

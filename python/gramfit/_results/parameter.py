@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Parameter(NamedTuple):
     """A row of the coefficient table. With several targets, each member has one entry for each.
@@ -24,6 +26,15 @@ class Parameter(NamedTuple):
     high: Any = float("nan")
 
 
+def student_columns(coef: Any, stderr: Any, freedom: float) -> tuple[Any, ...]:
+    """The members of a `Parameter`, by Student's t with that many degrees of freedom."""
+    from scipy.special import stdtr, stdtrit
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t, half = coef / stderr, stdtrit(freedom, 0.975) * stderr
+    return coef, stderr, t, 2 * stdtr(freedom, -np.abs(t)), coef - half, coef + half
+
+
 def matches(names: Sequence[str], name: str) -> list[int]:
     """The places of a name. Spacing counts only if some name has the same."""
     exact = [j for j, each in enumerate(names) if each == name]
@@ -33,7 +44,8 @@ def matches(names: Sequence[str], name: str) -> list[int]:
 def position(names: Sequence[str], name: object, what: str = "parameter") -> int:
     """The one place of a name; otherwise a KeyError that says what there is."""
     if not isinstance(name, str):
-        raise TypeError(f"a {what} is picked by its name, such as {names[-1]!r}, not by {name!r}")
+        example = f", such as {names[-1]!r}" if names else ""
+        raise TypeError(f"a {what} is picked by its name{example}, not by {name!r}")
     found = matches(names, name)
     if len(found) > 1:
         raise KeyError(f"the fit has {len(found)} {what}s named {name!r}; rename a column")

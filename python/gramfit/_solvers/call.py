@@ -29,7 +29,7 @@ def rows_and_options(given: Mapping[str, Any]) -> tuple[Any, Any, Options]:
     if (y is None) == (data is None):
         raise TypeError(f"X is the formula {X!r}, so the frame follows it, or else is data=")
     options = formula_options(X, given)
-    return as_frame(y if data is None else data, X, given), X, options
+    return as_frame(y if data is None else data, options, given), X, options
 
 
 def formula_options(formula: str, given: Mapping[str, Any]) -> Options:
@@ -43,7 +43,7 @@ def formula_options(formula: str, given: Mapping[str, Any]) -> Options:
     return Options.of({**given, "formula": formula, "intercept": parse(formula).intercept})
 
 
-def as_frame(data: Any, formula: str, given: Mapping[str, Any]) -> Any:
+def as_frame(data: Any, options: Options, given: Mapping[str, Any]) -> Any:
     """A dict becomes a frame, and one that is not in memory keeps only the columns in use."""
     if is_frame(data):
         return data
@@ -54,6 +54,7 @@ def as_frame(data: Any, formula: str, given: Mapping[str, Any]) -> Any:
     from gramfit._input.formula.terms import columns_in_use
 
     named = [name for argument in _NAMING for name in _names_in(given.get(argument))]
+    formula, named = options.formula or "", [*named, *(options.categorical or ())]
     if is_dask(data) and hasattr(data, "columns"):
         return data[columns_in_use(formula, list(data.columns), named)]
     if can_rescan(data) and hasattr(data, "collect_schema"):

@@ -80,8 +80,7 @@ class Sums(NamedTuple):
             return self.plus_data(self.read(X, y, weights))
         from gramfit._input import dask
 
-        # The scheduler already runs a task on each core.
-        empty = Sums(self.options.replace(threads=self.options.threads or 1), self.model)
+        empty = Sums(self.options.alone(), self.model)
         return self.plus(
             dask.sum_blocks(empty.plus_rows, Sums.plus, X, {"y": y, "weights": weights}, progress)
         )
@@ -318,7 +317,7 @@ class Gram:
         if (formula := self._rows.options.formula) is not None:
             if y is not None:
                 raise TypeError("the formula names the target, so update takes the frame alone")
-            X, y = as_frame(X, formula, {"weights": weights}), formula
+            X, y = as_frame(X, self._rows.options, {"weights": weights}), formula
         with self._lock():
             self._rows.add(X, y, weights)
         return self

@@ -83,7 +83,7 @@ def _survey(options: Options, source: Source, option: str) -> _Survey:
             f"{option} needs a second pass, but this X can be read only once; pass a table, a list "
             "of batches, a polars lazy frame, an Arrow data set or a Dask collection"
         )
-    alone = options.replace(threads=options.threads or 1) if is_dask(source.X) else options
+    alone = options.alone() if is_dask(source.X) else options
     sums, keys = source.sum(partial(_survey_block, Sums(alone)), _add_surveys)
     return Sums(options).plus(sums), keys
 

@@ -1,4 +1,4 @@
-"""Figures of data, fits and runs. They need matplotlib: ``pip install gramfit[plot]``.
+"""Figures of data, fits and runs. They need matplotlib, which the extra ``plot`` installs.
 
 Each function draws on the ``ax=`` or ``fig=`` that it is given, or else on a new pyplot figure, and
 returns that. Names are shown as they are written, and never read as TeX.

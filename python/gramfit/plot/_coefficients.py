@@ -10,8 +10,9 @@ from gramfit import Fit
 from gramfit._options import number
 from gramfit._results.fit import estimate_of
 from gramfit._results.fits import Fits, estimates_of
+from gramfit._results.parameter import matches
 from gramfit.plot._canvas import GUIDE, LITERAL, axes, label_axes, legend, tidy_dates
-from gramfit.plot._rows import Target, for_target
+from gramfit.plot._rows import Target, for_target, model_of
 
 #: More rows than this cannot each have a label.
 _MOST_LABELS = 30
@@ -148,7 +149,7 @@ def _place_keys(ax: Axes, keys: Any) -> Any:
 
 def _positions(fit: Fit | Fits, terms: Sequence[str] | None) -> list[int]:
     names = list(fit.param_names)
-    factors = (estimate_of(fit) if isinstance(fit, Fit) else estimates_of(fit)).model.factors()
+    factors = model_of(fit).factors()
     if not names:
         raise ValueError("the fit has no terms; name an absorbed factor as terms=")
     if terms is None:
@@ -159,8 +160,11 @@ def _positions(fit: Fit | Fits, terms: Sequence[str] | None) -> list[int]:
     if not wanted:
         raise ValueError("terms is empty")
     places = factors | {name: [j] for j, name in enumerate(names)}
-    if unknown := [term for term in wanted if not isinstance(term, str) or term not in places]:
-        known = ", ".join(map(repr, list(places)[:_MOST_LABELS]))
-        more = ", …" * (len(places) > _MOST_LABELS)
-        raise ValueError(f"each of terms must be one of {known}{more}, not {unknown[0]!r}")
-    return [j for term in wanted for j in places[term]]
+    known, shown = list(places), []
+    for term in wanted:
+        if not (isinstance(term, str) and (found := matches(known, term))):
+            listed = ", ".join(map(repr, known[:_MOST_LABELS]))
+            more = ", …" * (len(known) > _MOST_LABELS)
+            raise ValueError(f"each of terms must be one of {listed}{more}, not {term!r}")
+        shown += places[known[found[0]]]
+    return shown

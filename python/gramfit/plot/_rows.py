@@ -6,11 +6,16 @@ import numpy as np
 
 from gramfit._arrays import Floats
 from gramfit._input.data import Data, Reader
+from gramfit._model import Model
 from gramfit._options import Options, choice, integer
 from gramfit._results.fit import Fit, estimate_of
 from gramfit._results.fits import Fits, estimates_of
 
 Target: TypeAlias = int | str
+
+
+def model_of(fit: Fit | Fits) -> Model:
+    return (estimate_of(fit) if isinstance(fit, Fit) else estimates_of(fit)).model
 
 
 def target_index(names: list[str], target: Target) -> int:
@@ -21,7 +26,7 @@ def target_index(names: list[str], target: Target) -> int:
 
 def for_target(fit: Fit | Fits, values: Floats, target: Target, axis: int = -1) -> Floats:
     """One target's part of a result that has an axis over the targets only if y had one."""
-    schema = (estimate_of(fit) if isinstance(fit, Fit) else estimates_of(fit)).model.schema
+    schema = model_of(fit).schema
     index = target_index(schema.target_names(), target)
     return np.take(values, index, axis) if schema.y_shape else values
 
