@@ -151,3 +151,9 @@ def test_divergence_raises_and_a_missed_test_warns(solver):
 def test_a_source_leaves_no_training_rows_to_measure():
     with pytest.raises(gf.UnavailableError, match="rss"):
         _ = reference.sgd(gf.datasets.linear(1), max_iter=2, tol=0).rss
+
+
+@pytest.mark.parametrize("solver", ["least_squares", "gradient_descent", "sgd"])
+def test_a_formula_is_refused_by_name(solver):
+    with pytest.raises(NotImplementedError, match="no formula"):
+        getattr(reference, solver)("y ~ x", {"x": [1, 2], "y": [3, 5]})

@@ -75,7 +75,7 @@ def test_dask_arrays_with_labels_of_their_own(frame):
     assert_allclose(fit.effects[0].values, want.effects[0].values, rtol=1e-10)
 
 
-def test_only_sums_travel_between_workers(frame):
+def test_a_distributed_scheduler_gives_the_fit_in_memory(frame):
     distributed = pytest.importorskip("distributed")
     options = COVARIANCES["absorbed"] | {"weights": "w", "clusters": "shop"}
     want = gf.least_squares(frame, "y", **options)

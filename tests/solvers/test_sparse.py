@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.sparse.linalg
+import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramfit as gf
@@ -39,6 +40,15 @@ def test_a_sparse_matrix_is_its_dense_self(options):
     assert_same(fit, want)
     assert_allclose(want.predict(X), fit.predict(X.toarray()), atol=1e-11)
     assert_array_equal(fit.params, gf.least_squares(X, y, weights=w, threads=3, **options).params)
+
+
+@pytest.mark.parametrize("kind", ["nonrobust", "HC3"])
+def test_a_sparse_matrix_agrees_with_statsmodels(kind):
+    X, y, w = sparse_problem(3000, 70, 3)
+    fit = gf.least_squares(X, y, weights=w, cov_type=kind.replace("nonrobust", "classical"))
+    want = sm.WLS(y, sm.add_constant(X.toarray()), w).fit(cov_type=kind)
+    assert_allclose(fit.params / want.bse, want.tvalues, rtol=1e-10, atol=1e-10)
+    assert_allclose(fit.stderr, want.bse, rtol=1e-10)
 
 
 @pytest.fixture(scope="module")

@@ -80,6 +80,8 @@ class Model(NamedTuple):
 
 
 def as_columns(values: Any) -> Floats:
+    if isinstance(values, str):
+        raise NotImplementedError("gramfit.reference takes arrays, and no formula or column name")
     array = np.ma.filled(np.asanyarray(values, np.float64), np.nan)
     if array.ndim not in (1, 2):
         raise ValueError(f"data must have 1 or 2 dimensions, not shape {array.shape}")
