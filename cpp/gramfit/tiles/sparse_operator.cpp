@@ -75,21 +75,21 @@ Vector<Scalar> SparseOperator::pull(const Vector<Scalar>& x, Index target,
         r = multiply_add(tile.column(c)[i], broadcast(-x[columns[c]]), r);
       residuals.set(i, r);
     }
-    // Two sweeps, so that neither waits on a row's sum.
-    nonzeros.with_each([&, factors = stored.data() + 1, out = sums + 1](auto each) {
-      const double* roots = tile.high.data();
+    nonzeros.with_each([&](auto each) {
+      const Scalar* factors = stored.data() + 1;
+      Scalar* out = sums + 1;
       for (Index i = 0; i < tile.rows; ++i) {
+        const Scalar root = tile.high(i, 0);
+        if (is_zero(root)) continue;
         Scalar fitted = 0.0;
-        each(i, [&](Index f, double value) {
+        each(i, true, [&](Index f, double value) {
           fitted = multiply_add(factors[f], Scalar(value), fitted);
         });
-        if (roots[i] != 0) tile.set(i, spare, tile.at(i, spare) - fitted * Scalar(roots[i]));
-      }
-      for (Index i = 0; i < tile.rows; ++i) {
-        if (roots[i] == 0) continue;
-        const Scalar weighed = tile.at(i, spare) * Scalar(roots[i]);
-        each(i,
-             [&](Index f, double value) { out[f] = multiply_add(weighed, Scalar(value), out[f]); });
+        const Scalar residual = tile.at(i, spare) - fitted * root;
+        tile.set(i, spare, residual);
+        each(i, false, [out, weighed = residual * root](Index f, double value) {
+          out[f] = multiply_add(weighed, Scalar(value), out[f]);
+        });
       }
     });
     for (Index c = 0; c < dense; ++c) sums[columns[c]] += column_product(tile, c, tile, spare);
@@ -112,7 +112,7 @@ Matrix<Dd> SparseOperator::moments_in(const Workers& workers) const {
       for (Index i = 0; i < tile.rows; ++i) {
         const Scalar root = tile.high(i, 0);
         if (is_zero(root)) continue;
-        each(i, [&](Index f, double value) {
+        each(i, true, [&](Index f, double value) {
           const Scalar weighed = Scalar(value * scales[f]) * root;
           Scalar* pair = sums + 2 * (1 + f);
           pair[0] = multiply_add(weighed, root, pair[0]);

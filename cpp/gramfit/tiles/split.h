@@ -71,20 +71,30 @@ class NonZeros {
     }
   }
 
-  /// Calls loop(each), with an each() that is as plain as these rows allow.
+  /// Calls loop(each), with an each(i, onward, visit) that is as plain as these rows allow. If
+  /// `onward`, it asks for the memory of later rows.
   template <class Loop>
   void with_each(Loop loop) const {
+    constexpr Index kAhead = 256;  // non-zeros
     if (parts_.size() > 1 || !parts_[0].field.sparse || rows_.order != nullptr) {
-      return loop([this](Index i, auto visit) { each(i, visit); });
+      return loop([this](Index i, bool, auto visit) { each(i, visit); });
     }
-    loop([matrix = *parts_[0].field.sparse, first = parts_[0].first, row = rows_.first](
-             Index i, auto visit) { each_stored(matrix, first, row + i, visit); });
+    loop([matrix = *parts_[0].field.sparse, first = parts_[0].first, top = rows_.first](
+             Index i, bool onward, auto visit) {
+      const auto ask = [&](const auto* stored) {
+        const auto size = static_cast<Index>(sizeof *stored);
+        const Index start = matrix.starts[top + i];
+        prefetch(reinterpret_cast<std::uintptr_t>(stored) + (start + kAhead) * size,
+                 (matrix.starts[top + i + 1] - start) * size);
+      };
+      if (onward) ask(matrix.values), ask(matrix.columns);
+      each_stored(matrix, first, top + i, visit);
+    });
   }
 
  private:
   template <class Visit>
   static void each_stored(Field::Compressed matrix, Index first, Index row, Visit visit) {
-#pragma GCC unroll 2
     for (std::int64_t k = matrix.starts[row], end = matrix.starts[row + 1]; k < end; ++k) {
       visit(first + matrix.columns[k], matrix.values[k]);
     }
