@@ -68,6 +68,7 @@ def by_pyfixest(frame):
 
     formula = f"y ~ {' + '.join(FEATURES)} | {' + '.join(FACTORS)}"
     options = {"vcov": "iid", "lean": True, "copy_data": False, "store_data": False}
+    options["demeaner"] = pyfixest.LsmrDemeaner()  # its default is far slower with few movers
     yield lambda: pyfixest.feols(formula, frame, **options).coef().to_numpy()
 
 

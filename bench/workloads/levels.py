@@ -126,4 +126,5 @@ def absorbed_by_pyfixest(problem):
     frame = pd.DataFrame(features | factors | weights | {"y": y})
     formula = f"y ~ {' + '.join(features)} | {' + '.join(factors)}"
     options = {"weights": "weights" if weights else None, "vcov": "iid", "lean": True}
+    options["demeaner"] = pyfixest.LsmrDemeaner()  # its default is far slower with few movers
     return lambda: pyfixest.feols(formula, frame, copy_data=False, **options).coef().to_numpy()
