@@ -182,7 +182,7 @@ void LevelSolver::precondition(const Values& r, Values& z) const {
       });
     }
     laplacian.solve(x.data());
-    std::transform(x.begin(), x.end(), z.begin() + minor, z.begin() + minor, std::plus());
+    for (Index j = 0; j < std::ssize(x); ++j) z[minor + j] += x[j];
     if (table->major == largest_) continue;
     for (Index level = 0; level < incidence_.levels(table->major); ++level) {
       Vec rest = r[major + level];

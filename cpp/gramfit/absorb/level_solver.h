@@ -50,7 +50,7 @@ class LevelSolver {
   template <class Add>
   void sum_over(Index count, Values& y, const Workers& workers, Add add);
 
-  void multiply(const Values& x, Values& y, const Workers& workers);
+  void multiply(const Values& values, Values& y, const Workers& workers);
   void precondition(const Values& r, Values& z) const;
   Vec conjugate_gradients(Values r, Values& x, Vec goal, const Workers& workers);
 

@@ -183,14 +183,16 @@ double SparseSolver::refine(Index target, Vector<Dd>& x, Dd& rss) {
   const double steps_taken = steps_before - steps_left_;
   double error = kInfinity;
   for (int round = 0; round < kMostRounds && !(error <= kWantedError); ++round) {
-    // Float64 serves for the first check, unless the residuals are small beside what they come
-    // from.
+    // Float64 serves for the first check, unless the residuals are small beside their parts.
     const VectorXd rough = x.cast<double>();
     const double parts = std::sqrt(combined_square(rough, norms_)) + norms_[terms_ + target];
-    double floor = kUnit * parts * (1 + steps_taken) * kRowErrors;
+    double floor = kInfinity;
     Vector<Dd> pull;
-    if (round == 0) pull = design_.pull(rough, target, workers_).cast<Dd>();
-    if (round > 0 || !((floor /= std::sqrt(pull[terms_].high)) <= kWantedError / 2)) {
+    if (round == 0) {
+      pull = design_.pull(rough, target, workers_).cast<Dd>();
+      floor = kUnit * parts * (1 + steps_taken) * kRowErrors / std::sqrt(pull[terms_].high);
+    }
+    if (!(floor <= kWantedError / 2)) {
       pull = design_.pull(x, target, workers_);
       floor = kUnit;
     }

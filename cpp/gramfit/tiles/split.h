@@ -77,7 +77,7 @@ class NonZeros {
   void with_each(Loop loop) const {
     constexpr Index kAhead = 256;  // non-zeros
     if (parts_.size() > 1 || !parts_[0].field.sparse || rows_.order != nullptr) {
-      return loop([this](Index i, bool, auto visit) { each(i, visit); });
+      return loop([this](Index i, bool, auto visit) { this->each(i, visit); });
     }
     loop([matrix = *parts_[0].field.sparse, first = parts_[0].first, top = rows_.first](
              Index i, bool onward, auto visit) {
