@@ -57,8 +57,10 @@ double RoundingBound<Scalar>::squared_norm(const Entries& entries) const {
 }
 
 template <class Scalar>
-double RoundingBound<Scalar>::propagated(const Matrix<Scalar>& shifted) const {
+double RoundingBound<Scalar>::propagated(const Matrix<Scalar>& shifted,
+                                         const VectorXd& most) const {
   double total = 0;
+  double aligned = 0;  // the norm if all of the features' errors added up
   Vector<Scalar> shared = Vector<Scalar>::Zero(shifted.rows());
   Entries slope;  // δ·x·∂p/∂x, where x is the term's factor plus its shift
   for (Index f = 0; f < std::ssize(by_feature_); ++f) {
@@ -71,13 +73,15 @@ double RoundingBound<Scalar>::propagated(const Matrix<Scalar>& shifted) const {
       slope.emplace_back(lower, slope.back().second * gram_->basis.axes[f].offset());
     }
     for (const auto& [t, value] : slope) shared[t] += value;
-    total += squared_norm(slope) * square(scaled(1.0, std::ilogb(size)) / size);
+    const double norm = std::sqrt(squared_norm(slope));
+    total += square(std::min(norm * scaled(1.0, std::ilogb(size)) / size, most[f]));
+    aligned += std::min(norm, most[f]);
   }
   slope.clear();
   for (Index t = 0; t < shared.size(); ++t) {
     if (!is_zero(shared[t])) slope.emplace_back(t, shared[t]);
   }
-  return total + square(kSharedRounding) * squared_norm(slope);
+  return total + square(kSharedRounding) * std::min(squared_norm(slope), square(aligned));
 }
 
 template <class Scalar>
@@ -90,10 +94,26 @@ double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Inde
   };
   const Index term = coordinates_->term_of(j);
   const auto [parent, f] = (*basis.terms)[term];
-  double bound = propagated(coordinates_->shifted_directions(combination));
+  const Matrix<Scalar> shifted = coordinates_->shifted_directions(combination);
+  VectorXd shares = VectorXd::Constant(std::ssize(by_feature_), kInfinity);
+  const bool inherited = parent > 0 && (pivot_of(parent) == 0 || pivot_of(1 + f) == 0);
+  if (inherited) return propagated(shifted, shares);
+
+  const auto rows = static_cast<double>(gram_->rows);
+  const double root_weight = std::sqrt(rows) * std::exp(gram_->log_weights / rows / 2 +
+                                                        basis.weight_exponent * std::numbers::ln2);
+  VectorXd typical_errors =
+      times(coordinates_->to_raw, combination, gram_->terms()).template cast<double>();
+  for (Index t = 0; t < typical_errors.size(); ++t) {
+    typical_errors[t] = std::abs(typical_errors[t]) * typical_[t] * margins_[t] * root_weight;
+  }
+  for (Index feature = 0; feature < shares.size(); ++feature) {
+    shares[feature] = 0;
+    for (const Derivative& each : by_feature_[feature])
+      shares[feature] += typical_errors[each.term];
+  }
+  double bound = std::min(propagated(shifted, shares), square(typical_errors.sum()));
   if (parent > 0) {
-    const bool inherited = pivot_of(parent) == 0 || pivot_of(1 + f) == 0;
-    if (inherited) return bound;
     const double margin = margins_.maxCoeff();
     for (const auto [feature, lower] : by_term_[term]) {
       if (pivot_of(lower) == 0 || column_of(lower) < 0) continue;
@@ -105,13 +125,7 @@ double RoundingBound<Scalar>::operator()(const Matrix<Scalar>& combination, Inde
       bound = std::min(bound, square(margin * typical_[1 + feature]) * pivot);
     }
   }
-  const auto rows = static_cast<double>(gram_->rows);
-  const double typical_weight =
-      std::exp(gram_->log_weights / rows + 2 * basis.weight_exponent * std::numbers::ln2);
-  const VectorXd raw =
-      times(coordinates_->to_raw, combination, gram_->terms()).template cast<double>();
-  const double typical_error = raw.cwiseAbs().dot(typical_.cwiseProduct(margins_));
-  return std::min(bound, rows * typical_weight * square(typical_error));
+  return bound;
 }
 
 template class RoundingBound<Dd>;

@@ -5,7 +5,8 @@
 //
 // - Relative errors δ in a feature change it by δ·x·∂p/∂x, whose norm is again a form in the Gram.
 // - Rows that dwarf the rest, by value or by weight, are fitted whatever their rounding, and hide
-//   nothing of the others. So p must also be near the rounding of a typical row.
+//   nothing of the others. So p must also be near the rounding of a typical row, and so must
+//   the share of each feature.
 // - Beside such rows, the pivots of a far-off variable's powers fall steadily, while a dependence
 //   is abrupt. So a higher term's pivot must fall to near the rounding, from that of each term one
 //   degree below it. What the other columns explain of that term, such as an outlier that they
@@ -44,7 +45,8 @@ class RoundingBound {
   using Entries = std::vector<std::pair<Index, Scalar>>;
 
   [[nodiscard]] double squared_norm(const Entries& entries) const;
-  [[nodiscard]] double propagated(const Matrix<Scalar>& shifted) const;
+  /// With each feature's share no more than its entry in `most`.
+  [[nodiscard]] double propagated(const Matrix<Scalar>& shifted, const VectorXd& most) const;
 
   const Gram* gram_;
   const Coordinates<Scalar>* coordinates_;
