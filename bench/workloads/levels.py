@@ -59,7 +59,7 @@ def sparse(problem, module=gramfit.sklearn):
     X.sum_duplicates()
     coef = rng.normal(size=work.span) * (np.arange(work.span) < (work.true_terms or work.span))
     y = X @ coef
-    y = 1 + y / y.std() + work.noise * rng.normal(size=work.rows)
+    y = 1 + y / (y.std() or 1) + work.noise * rng.normal(size=work.rows)
     if work.has_l1:
         alpha = work.strength * np.abs((y - y.mean()) @ X).max() / work.rows
         model, X = module.Lasso(alpha), X.tocsc() if module is linear_model else X

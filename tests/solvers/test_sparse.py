@@ -146,3 +146,15 @@ def test_a_wide_sparse_lasso_is_optimal():
     assert 60 < used.sum() < 2000
     assert_allclose(pulls[used], 120 * np.sign(fit.coef[used]), rtol=1e-11)
     assert np.abs(pulls[~used]).max() <= 120
+
+
+@pytest.mark.parametrize("l2", [1e-4, 1e-1, 1e2])
+def test_a_wide_ridge_on_the_rows(l2):
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=(300, 4000)) * (rng.random((300, 4000)) < 0.01)
+    dense[:, :3] *= 100
+    targets, centred = rng.normal(size=300), dense - dense.mean(axis=0)
+    u, s, vt = np.linalg.svd(centred, full_matrices=False)
+    expected = (vt.T * (s / (s**2 + l2)))[:, :-1] @ (u.T @ targets)[:-1]
+    fit = gf.least_squares(scipy.sparse.csr_array(dense), targets, l2=l2)
+    assert_allclose(fit.coef, expected, rtol=0, atol=1e-11 * abs(expected).max())

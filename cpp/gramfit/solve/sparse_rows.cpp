@@ -42,6 +42,8 @@ class SparseSolver {
     double gain;  // by which it has lowered the error, as far as can be told
   };
 
+  bool level_preconditioner();
+  std::optional<Solution> attempt(double most_steps, bool has_fallback);
   [[nodiscard]] VectorXd precondition(const VectorXd& r) const;
   [[nodiscard]] VectorXd multiply(const VectorXd& x) const;
   Run conjugate_gradients(VectorXd r, double gain, double enough);
@@ -57,10 +59,12 @@ class SparseSolver {
   Index terms_;
   Index live_ = 0;
   double steps_left_ = 0;
-  VectorXd norms_;        // of all columns
-  VectorXd spreads_;      // the same about their means, if there is an intercept
-  VectorXd means_;        // of the terms after the constant, likewise; else 0
-  VectorXd penalties_;    // on each term's square
+  double condition_ =
+      1;                // what is known of the preconditioned matrix, which the steps may not show
+  VectorXd norms_;      // of all columns
+  VectorXd spreads_;    // the same about their means, if there is an intercept
+  VectorXd means_;      // of the terms after the constant, likewise; else 0
+  VectorXd penalties_;  // on each term's square
   VectorXd reciprocals_;  // of the preconditioner's diagonal, or 0 for a term that is held at 0
 };
 
@@ -97,6 +101,27 @@ SparseSolver::SparseSolver(const Table& table, Rows rows, Basis basis, const Obj
   penalties_ = (reciprocals_.array() > 0).select(penalties_, 0.0);
 }
 
+/// With more terms than rows, most eigenvalues are the penalty alone, and cost the steps nothing as
+/// long as they stay equal. So only columns that exceed a typical other eigenvalue are scaled down.
+/// In units of the penalty, that level solves τ = Σ min(spread², τ) / rows. Returns whether it
+/// applies.
+bool SparseSolver::level_preconditioner() {
+  constexpr int kRounds = 20;
+  const ArrayXd sizes = VectorXd::NullaryExpr(
+      terms_, [&](Index t) { return penalties_[t] > 0 ? square(spreads_[t]) / penalties_[t] : 0; });
+  if ((sizes > 0).count() <= live_) return false;
+  double level = kInfinity;
+  for (int round = 0; round < kRounds; ++round)
+    level = sizes.min(level).sum() / static_cast<double>(live_);
+  if (!(level * kMostGain < kLeastGain))
+    return false;  // float64 could not show an error among the small ones
+  condition_ = 1 + level;
+  for (Index t = 1; t < terms_; ++t) {
+    if (sizes[t] > 0) reciprocals_[t] = 1 / (penalties_[t] * (1 + std::max(sizes[t], level)));
+  }
+  return true;
+}
+
 /// The diagonal of the centred normal matrix, with the constant eliminated exactly.
 VectorXd SparseSolver::precondition(const VectorXd& r) const {
   VectorXd z = (r - r[0] * means_).cwiseProduct(reciprocals_);
@@ -114,7 +139,8 @@ SparseSolver::Run SparseSolver::conjugate_gradients(VectorXd r, double gain, dou
   VectorXd direction = precondition(r);
   const double first = r.dot(direction);
   if (!(first > 0)) return {x, 0};
-  const double goal = std::clamp(square(enough), square(gain) * first, square(kLeastGain) * first);
+  const double goal = std::clamp(square(enough), square(gain) * first,
+                                 square(std::max(gain, kLeastGain / condition_)) * first);
   double left = first;
   double steps = 0;
   for (; left > goal && steps_left_ > 0; ++steps, --steps_left_) {
@@ -128,7 +154,9 @@ SparseSolver::Run SparseSolver::conjugate_gradients(VectorXd r, double gain, dou
     direction = z + left / before * direction;
   }
   // The error can lag behind the residual by the root of the condition, which the steps show.
-  return {x, left > goal ? 1 : std::min(1.0, (1 + steps) * std::sqrt(std::abs(left) / first))};
+  return {x, left > goal ? 1
+                         : std::min(1.0, std::max(1 + steps, condition_) *
+                                             std::sqrt(std::abs(left) / first))};
 }
 
 /// Solves for the image of a generic vector, which comes back wherever the data determine it. Then
@@ -214,7 +242,17 @@ double SparseSolver::refine(Index target, Vector<Dd>& x, Dd& rss) {
   return error;
 }
 
+/// Rows that are nearly dependent can make the plain diagonal the better preconditioner after all.
 std::optional<Solution> SparseSolver::solve(double most_steps, bool has_fallback) {
+  if (VectorXd diagonal = reciprocals_; penalised_ && level_preconditioner()) {
+    if (auto solution = attempt(most_steps, true)) return solution;
+    reciprocals_ = std::move(diagonal);
+    condition_ = 1;
+  }
+  return attempt(most_steps, has_fallback);
+}
+
+std::optional<Solution> SparseSolver::attempt(double most_steps, bool has_fallback) {
   steps_left_ = most_steps;
   std::vector<Index> undetermined = penalised_ ? std::vector<Index>() : find_dependences();
   const Index targets = basis_.targets();
@@ -261,8 +299,8 @@ std::optional<Solution> solve_sparse_rows(const Table& table, Rows rows,
   SparseSolver solver(table, rows, std::move(basis), objective, workers);
   const auto side = static_cast<double>(std::min(rows.count, size));
   const double factor_cycles = kCycles<double> * side * side * static_cast<double>(size) / 2;
-  return solver.solve(has_fallback ? factor_cycles / solver.step_cycles() : kMostSparseSteps,
-                      has_fallback);
+  const double most_steps = has_fallback ? factor_cycles / solver.step_cycles() : kMostSparseSteps;
+  return solver.solve(most_steps, has_fallback);
 }
 
 }  // namespace gramfit
