@@ -25,7 +25,18 @@ def test_sparse_tables_match_exact_arithmetic():
 
 REAL = ["anes96:3:0", "grunfeld:2:0", "longley:2:0", "breast_cancer:3:0"]
 # Sentinels at high degrees, and a weighted ridge on few rows.
-RARELY_DRAWN = ["3909", "3963", "8287", "12520", "15296", "100188", "208201", "217827", "408228"]
+RARELY_DRAWN = [
+    "3909",
+    "3963",
+    "8287",
+    "12520",
+    "15296",
+    "100188",
+    "208201",
+    "217827",
+    "408228",
+    "519610",
+]
 
 
 @pytest.mark.parametrize("name", REAL + RARELY_DRAWN)

@@ -293,10 +293,10 @@ std::optional<Solution> climb_precisions(const std::shared_ptr<const Gram>& gram
     newton_step(factor.w, times(system.sums().products, factor.null), factor.null);
     solution = solve_by_rank(gram, system, factor, factor.w, 2, dependence, covariance, proof);
     if (dependence == Dependence::kFalse) solution->digits = 0;
-    // Where only the penalty determines a polynomial, its errors vanish at these rows, and can grow
-    // without bound at others.
-    const bool exposed = system.penalised() && gram->exact && !gram->basis.terms->linear() &&
-                         system.unknowns() <= kFewUnknowns;
+    // Where only the penalty or the least norm determines a polynomial, its errors vanish at these
+    // rows, and can grow without bound at others.
+    const bool exposed = (system.penalised() || all_rows_used) && gram->exact &&
+                         !gram->basis.terms->linear() && system.unknowns() <= kFewUnknowns;
     if (solution->settled() && !exposed) return solution;
   }
   if (more_passes) return std::nullopt;
